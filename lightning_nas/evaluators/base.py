@@ -1,0 +1,36 @@
+"""What every evaluator does: architecture in, result out."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from pytorch_lightning import LightningDataModule
+
+from lightning_nas.fitting import Runner
+from lightning_nas.spaces import Architecture, Space
+
+
+class Result(NamedTuple):
+    fitness: float | None
+    """Higher is better. None ranks last and never becomes a surrogate's label."""
+    cost_seconds: float | None = None
+    """A simulated cost. None charges the time that the evaluation took."""
+
+
+class Evaluator(ABC):
+    """Measures architectures. An exception in `evaluate` fails that one trial."""
+
+    fitness_name: str = "fitness"
+    """What reports call the fitness. One that ends in "accuracy" is shown as a percentage."""
+    schedules: tuple[int, ...] = (0,)
+    """The numbers of epochs on offer, shortest first. The winner comes from the last."""
+    needs_images: bool = False
+
+    def setup(self, space: Space, data: LightningDataModule | None, runner: Runner) -> None:
+        """Load what is needed, and raise `UserError` if it won't do. `data` is already set up."""
+        self.space = space
+        self.data = data
+        self.runner = runner
+
+    @abstractmethod
+    def evaluate(self, architecture: Architecture, epochs: int, seed: int) -> Result:
+        """Measure one architecture. `seed` is the run's, and the result depends on the arguments alone."""

@@ -1,0 +1,33 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """An empty download folder, so that no test sees or touches the user's."""
+    monkeypatch.setenv("LIGHTNING_NAS_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+def folder_named_by(variable, content):
+    if not os.environ.get(variable):
+        pytest.skip(f"set {variable} to a folder with {content}")
+    return Path(os.environ[variable]).resolve()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    return folder_named_by("LIGHTNING_NAS_TEST_DATA", "the real tables and golden values")
+
+
+@pytest.fixture(scope="session")
+def real_cifar10():
+    return folder_named_by("LIGHTNING_NAS_TEST_CIFAR10", "cifar-10-batches-bin")
+
+
+@pytest.fixture(scope="session")
+def golden(real_data):
+    return lambda name: json.loads((real_data / "golden" / f"{name}.json").read_text())
