@@ -1,0 +1,1 @@
+"""Architectures as torch modules. Only `candidate` imports Lightning."""

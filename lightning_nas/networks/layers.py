@@ -1,0 +1,18 @@
+"""Pieces that the benchmarks' networks have in common."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+
+def conv_norm(in_width: int, out_width: int, kernel: int, stride: int = 1) -> tuple[nn.Module, nn.Module]:
+    return nn.Conv2d(in_width, out_width, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(out_width)
+
+
+def classifier(width: int, num_classes: int) -> tuple[nn.Module, ...]:
+    return nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, num_classes)
+
+
+def total(terms: Sequence[Tensor]) -> Tensor:
+    """Like `sum`, without the pass over memory that adds the first term to zero."""
+    return sum(terms[1:], start=terms[0])
