@@ -12,3 +12,8 @@ class Interrupted(BaseException):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UserError(message)
+
+
+def require_positive(**settings: float | None) -> None:
+    for name, value in settings.items():
+        require(value is None or value > 0, f"{name} must be above zero, but is {value}.")

@@ -1,0 +1,170 @@
+"""A search space: rows of small integers, and what they stand for."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from torch import nn
+
+from lightning_nas.errors import require
+from lightning_nas.spaces.graphs import Graphs
+from lightning_nas.task import Task
+
+Genomes = np.ndarray
+"""Integers, one row for each architecture and one column for each gene."""
+
+
+@dataclass(frozen=True)
+class Architecture:
+    text: str
+    genes: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Space(ABC):
+    """Gene `i` of a genome takes the values below `choices[i]`. Genes may be silent: see `prune`."""
+
+    name: str
+    choices: np.ndarray
+    operations: tuple[str, ...]
+    """The names of the graphs' vertex labels."""
+    cells_per_stage: int
+    table_column = "architecture"
+    scoring_width: int | None = None
+    """The width at which NASWT scores this space, if not its own."""
+
+    @abstractmethod
+    def read(self, text: str) -> Genomes:
+        """The genome that the text describes. Raises `UserError` if there is none."""
+
+    @abstractmethod
+    def write(self, genes: tuple[int, ...]) -> str:
+        """The text of one pruned genome."""
+
+    @abstractmethod
+    def graphs(self, genomes: Genomes) -> Graphs: ...
+
+    @abstractmethod
+    def build(self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3) -> nn.Module:
+        """A freshly initialised network: images in, logits out."""
+
+    @abstractmethod
+    def sizes(self, genomes: Genomes, task: Task) -> np.ndarray:
+        """A row for each network: its parameters, and its multiply-adds for one image."""
+
+    def parse(self, text: str) -> Architecture:
+        require(
+            isinstance(text, str),
+            f"The architecture {text!r} arrived as a number. YAML reads text such as 8:16:16:48:24 "
+            "that way: put it in quotes.",
+        )
+        return self.architecture(self.read("".join(text.split()).strip("'\"")))
+
+    def architecture(self, genome: Genomes) -> Architecture:
+        genes = tuple(genome.tolist())
+        return Architecture(self.write(genes), genes)
+
+    def table_key(self, architecture: Architecture) -> str:
+        """The architecture's value in a table's `table_column`."""
+        return architecture.text
+
+    def scaled(self, width: int | None = None, cells_per_stage: int | None = None) -> Self:
+        """The same space with smaller or larger networks."""
+        scaled = copy.copy(self)
+        for setting, value in {"width": width, "cells_per_stage": cells_per_stage}.items():
+            if value is not None:
+                require(hasattr(self, setting), f"{type(self).__name__} has no {setting}: leave it unset.")
+                setattr(scaled, setting, value)
+        return scaled
+
+    # Meaning
+
+    def valid(self, genomes: Genomes) -> np.ndarray:
+        return np.ones(len(genomes), dtype=bool)
+
+    def prune(self, genomes: Genomes) -> Genomes:
+        """The same networks with every silent gene cleared."""
+        return genomes
+
+    def identities(self, genomes: Genomes) -> np.ndarray:
+        """Integers that are equal where the pruned genomes are."""
+        return self.prune(genomes) @ self._gene_salts
+
+    def equivalence_classes(self, genomes: Genomes) -> np.ndarray:
+        """Integers that are equal where the networks compute the same kind of function."""
+        return self.identities(genomes)
+
+    def isomorphs(self, genomes: Genomes) -> tuple[Genomes, np.ndarray]:
+        """Every way to write each architecture, and the row of `genomes` that each stands for."""
+        return self.prune(genomes), np.arange(len(genomes))
+
+    def encode(self, genomes: Genomes) -> np.ndarray:
+        """Rows of bits, for surrogates and for Hamming distances."""
+        genes, values = self._alleles
+        return self.prune(genomes)[:, genes] == values
+
+    # Variation
+
+    @property
+    def mutation_rates(self) -> np.ndarray:
+        return np.full(len(self.choices), 1 / len(self.choices))
+
+    def sample(self, count: int, rng: np.random.Generator) -> Genomes:
+        blank = np.zeros((count, len(self.choices)), dtype=np.int64)
+        return self._until_valid(blank, lambda rows: rng.integers(self.choices, size=rows.shape))
+
+    def mutate(self, genomes: Genomes, rng: np.random.Generator) -> Genomes:
+        """Change each gene at its rate, so that a child may equal its parent."""
+        rates = self.mutation_rates
+        return self._until_valid(
+            genomes, lambda rows: self._change(rows, rng.random(rows.shape) < rates, rng)
+        )
+
+    def mutate_one_gene(self, genomes: Genomes, rng: np.random.Generator) -> Genomes:
+        genes = np.arange(len(self.choices))
+
+        def step(rows: Genomes) -> Genomes:
+            return self._change(rows, genes == rng.integers(len(genes), size=(len(rows), 1)), rng)
+
+        return self._until_valid(genomes, step)
+
+    def crossover(self, mothers: Genomes, fathers: Genomes, rng: np.random.Generator) -> Genomes:
+        """Uniform crossover. Where the mix is invalid, the child is a copy of its mother."""
+        children = np.where(rng.random(mothers.shape) < 0.5, mothers, fathers)
+        return np.where(self.valid(children)[:, None], children, mothers)
+
+    def neighbours(self, genomes: Genomes) -> Genomes:
+        """Every valid genome that differs from one of these in exactly one gene."""
+        genes, values = self._alleles
+        parents, alleles = np.nonzero(genomes[:, genes] != values)
+        changed = genomes[parents]
+        changed[np.arange(len(changed)), genes[alleles]] = values[alleles]
+        return changed[self.valid(changed)]
+
+    def _change(self, genomes: Genomes, where: np.ndarray, rng: np.random.Generator) -> Genomes:
+        steps = 1 + (rng.random(genomes.shape) * (self.choices - 1)).astype(np.int64)
+        return (genomes + where * steps) % self.choices
+
+    def _until_valid(self, genomes: Genomes, vary: Callable[[Genomes], Genomes]) -> Genomes:
+        varied = vary(genomes)
+        redo = np.flatnonzero(~self.valid(varied))
+        while len(redo):
+            varied[redo] = vary(genomes[redo])
+            redo = redo[~self.valid(varied[redo])]
+        return varied
+
+    @cached_property
+    def _alleles(self) -> tuple[np.ndarray, np.ndarray]:
+        """Every pair of a gene and one of its values."""
+        genes, values = np.nonzero(np.arange(self.choices.max()) < self.choices[:, None])
+        return genes, values
+
+    @cached_property
+    def _gene_salts(self) -> np.ndarray:
+        return np.random.default_rng(0).integers(2**62, size=len(self.choices)) * 2 + 1

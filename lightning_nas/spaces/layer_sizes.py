@@ -1,0 +1,35 @@
+"""Parameters and multiply-adds of single layers, as (..., 2) arrays that add up to a network's."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lightning_nas.task import Task
+
+
+def convolution(inputs: ArrayLike, outputs: ArrayLike, kernel: ArrayLike, side: int) -> np.ndarray:
+    weights = np.square(kernel) * np.multiply(inputs, outputs)
+    return np.multiply.outer(weights, (1, side * side))
+
+
+def batch_norm(channels: ArrayLike) -> np.ndarray:
+    return np.multiply.outer(channels, (2, 0))
+
+
+def unit(inputs: ArrayLike, outputs: ArrayLike, kernel: ArrayLike, side: int) -> np.ndarray:
+    """A convolution with its batch norm."""
+    return convolution(inputs, outputs, kernel, side) + batch_norm(outputs)
+
+
+def classifier(inputs: ArrayLike, task: Task) -> np.ndarray:
+    return convolution(inputs, task.num_classes, 1, 1) + np.array([task.num_classes, 0])
+
+
+def residual_reduction(inputs: ArrayLike, outputs: ArrayLike, side: int) -> np.ndarray:
+    """NATS-Bench's block between two stages."""
+    shortcut = convolution(inputs, outputs, 1, side)
+    return unit(inputs, outputs, 3, side) + unit(outputs, outputs, 3, side) + shortcut
+
+
+def stage_sides(task: Task) -> list[int]:
+    """The height and width of the feature maps in each of the three stages."""
+    return [-(-task.image_size // 2**stage) for stage in range(3)]
