@@ -1,5 +1,8 @@
 """Turning a table's columns into checked arrays, whichever library wrote them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,8 +26,9 @@ def require_columns(rows: pa.Table, key_column: str, source: str) -> None:
 
 def keys_and_ranks(rows: pa.Table, name: str, source: str) -> tuple[list[str], np.ndarray]:
     """The column's distinct values in order, and each row's position among them."""
-    encoded = _complete(rows, name, source).dictionary_encode().combine_chunks()
-    keys = _cast(encoded.dictionary, pa.string(), name, source)
+    with _converting(rows, name, "text", source) as column:
+        encoded = column.dictionary_encode().combine_chunks()
+        keys = encoded.dictionary.cast(pa.string())
     indices = encoded.indices.to_numpy()
     used = np.zeros(len(keys), bool)  # a categorical column remembers values that were filtered out
     used[indices] = True
@@ -37,8 +41,9 @@ def keys_and_ranks(rows: pa.Table, name: str, source: str) -> tuple[list[str], n
 
 def numbers(rows: pa.Table, name: str, source: str) -> np.ndarray:
     """A measurement as floats, or any other column as integers."""
-    kind = pa.float64() if name in MEASURES else pa.uint32()
-    values = _cast(_complete(rows, name, source), kind, name, source).to_numpy()
+    kind, words = (pa.float64(), "numbers") if name in MEASURES else (pa.uint32(), "whole numbers from 0")
+    with _converting(rows, name, words, source) as column:
+        values = column.cast(kind).to_numpy()
     low, high = values.min(), values.max()  # either is NaN if any value is
     require(np.isfinite([low, high]).all(), _missing_values(name, source))
     require(low >= 0, f"{source} has a negative `{name}`, {low:g}. Correct or drop such rows.")
@@ -50,19 +55,16 @@ def numbers(rows: pa.Table, name: str, source: str) -> np.ndarray:
     return values
 
 
-def _complete(rows: pa.Table, name: str, source: str) -> pa.ChunkedArray:
+@contextmanager
+def _converting(rows: pa.Table, name: str, kind: str, source: str) -> Iterator[pa.ChunkedArray]:
     require(not rows[name].null_count, _missing_values(name, source))
-    return rows[name]
-
-
-def _missing_values(name: str, source: str) -> str:
-    return f"{source} has missing values (null, NaN or infinite) in `{name}`. Fill them in or drop the rows."
-
-
-def _cast(column: pa.ChunkedArray | pa.Array, kind: pa.DataType, name: str, source: str) -> pa.Array:
     try:
-        return column.cast(kind)
+        yield rows[name]
     except pa.ArrowException as error:
         raise UserError(
             f"{source} has values in `{name}` that do not convert to {kind} ({error}). Correct that column."
         ) from error
+
+
+def _missing_values(name: str, source: str) -> str:
+    return f"{source} has missing values (null, NaN or infinite) in `{name}`. Fill them in or drop the rows."

@@ -29,7 +29,7 @@ def open_table(name_or_path: str, space: "Space") -> Table:
         download_nasbench101(path)
         return _open_file(path, space)
     if space.name == catalogue.NATS_TOPOLOGY and name in catalogue.TASKS:
-        return bundled_table(name)
+        return bundled_table(name, space)
     if space.name == catalogue.NATS_SIZE and name in catalogue.TASKS:
         raise UserError(
             f"The {space.name} table for {name} is not imported yet. {catalogue.how_to_import(space.name)}"

@@ -1,0 +1,23 @@
+"""Spreading an import over all cores."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
+
+
+def map_on_all_cores(function: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Iterator[Outcome]:
+    """Outcomes in order. Unlike `Executor.map`, it takes jobs only as needed, which bounds memory."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with ProcessPoolExecutor(cores) as pool:
+        pending: deque[Future[Outcome]] = deque()
+        for job in jobs:
+            pending.append(pool.submit(function, job))
+            if len(pending) > 2 * cores:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()
