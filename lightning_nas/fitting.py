@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from lightning_nas.errors import Interrupted
+from lightning_nas.hardware import cpu_has, keep_freed_memory
 
 
 def never() -> bool:
@@ -39,6 +40,7 @@ class Runner:
 
     def fit(self, module: LightningModule, batches: Iterable[Any], epochs: int) -> None:
         """Train on `batches`, iterated once an epoch. A loss that diverges raises `FloatingPointError`."""
+        keep_freed_memory()
         precision = self.trainer.precision_plugin
         self._adopt(module).train()
         optimizer, schedulers = _optimization(module.configure_optimizers())
@@ -108,13 +110,8 @@ def default_precision(device: torch.device) -> Literal["bf16-mixed", "32-true"]:
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        native = device.type == "cpu" and torch.backends.mkldnn.is_available() and _cpu_has_bf16()
+        native = device.type == "cpu" and cpu_has("avx512_bf16")
     return "bf16-mixed" if native else "32-true"
-
-
-def _cpu_has_bf16() -> bool:
-    # Private, so a torch without it gets float32.
-    return getattr(torch.cpu, "_is_avx512_bf16_supported", never)()
 
 
 def _optimization(configured: Any) -> tuple[Optimizer, dict[str, list[Any]]]:

@@ -8,7 +8,7 @@ BATCH_NAMES = [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"
 
 
 def write_fake_cifar10(root, images_per_file=200):
-    """Noise over a colour for each class, which any connected network learns in a few steps. Returns `root`."""
+    """Noise over a colour for each class, which a network learns in a few steps. Returns `root`."""
     folder = Path(root) / "cifar-10-batches-bin"
     folder.mkdir(parents=True)
     rng = np.random.default_rng(0)

@@ -42,7 +42,7 @@ class Batches:
 
 @dataclass(frozen=True, eq=False)
 class TrainingBatches(Batches):
-    """Shuffled, shifted and flipped anew each epoch. A short last batch is dropped, unless it is the only one."""
+    """Shuffled, shifted and flipped anew each epoch. A short batch is dropped, unless it is the only one."""
 
     shift: int
     flip: bool
@@ -52,7 +52,7 @@ class TrainingBatches(Batches):
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         count, height, width, _ = self.pixels.shape
-        # Drawn on the CPU for the whole epoch: every device sees the same images, and no step waits for a copy.
+        # Drawn on the CPU for the whole epoch: all devices see the same images, and no step waits for a copy.
         order = torch.randperm(count)
         top, left = torch.randint(2 * self.shift + 1, (2, count, 1))
         rows, columns = top + torch.arange(height), left + torch.arange(width)

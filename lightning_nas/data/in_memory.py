@@ -100,7 +100,7 @@ class InMemoryImages(LightningDataModule, ABC):
             f"{type(self).__name__} has {count:,} training images, too few to train on {kept:,} and "
             f"validate on {held_out:,}. Lower the data's train_images or val_images.",
         )
-        # From opposite ends, so that the size of one set does not change the other. NumPy freezes this stream.
+        # From opposite ends, so one set's size does not change the other. NumPy freezes this stream.
         order = np.random.RandomState(self.split_seed).permutation(count)
         train, val = (
             self._fields(pixels[chosen], labels[chosen]) for chosen in (order[:kept], order[-held_out:])

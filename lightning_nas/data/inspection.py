@@ -24,7 +24,7 @@ def task_of(data: LightningDataModule) -> Task:
 
 
 def sample_images(data: LightningDataModule, count: int, seed: int) -> Tensor:
-    """Training images that depend on the seed alone. Another kind of module's come as its loader gives them."""
+    """Training images that depend on the seed alone. Other modules' come as their loader gives them."""
     if isinstance(data, InMemoryImages):
         return data.sample_images(count, seed)
     name = type(data).__name__

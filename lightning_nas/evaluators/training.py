@@ -79,7 +79,7 @@ class Training(Evaluator):
         self.loaders = data.train_dataloader(), data.val_dataloader()
         require(
             sized_len(self.loaders[0]),
-            f"Training plans its schedule ahead, so the training loader of {type(data).__name__} needs a length.",
+            f"Training plans its schedule, so the training loader of {type(data).__name__} needs a length.",
         )
 
     def evaluate(self, architecture: Architecture, epochs: int, seed: int) -> Result:

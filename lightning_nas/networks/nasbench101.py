@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from lightning_nas.errors import require
 from lightning_nas.networks.layers import classifier, conv_norm, total
+from lightning_nas.networks.pooling import MaxPool
 
 
 def nasbench101_network(
@@ -93,7 +94,7 @@ def _operation(name: str, width: int) -> nn.Module:
         case "conv1x1":
             return _unit(width, width, 1)
         case "maxpool3x3":
-            return nn.MaxPool2d(3, stride=1, padding=1)
+            return MaxPool()
     raise ValueError(f"NAS-Bench-101 has no operation {name!r}")
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_nas.networks.layers import classifier, conv_norm, total
+from lightning_nas.networks.pooling import AveragePool
 
 EDGES = ((0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3))
 """Source and target of each operation, in the order of the official strings."""
@@ -56,7 +57,6 @@ class Cell(nn.Module):
 
     def __init__(self, operations: Sequence[str], in_width: int, out_width: int) -> None:
         super().__init__()
-        self.out_width = out_width
         present = [(edge, name) for edge, name in zip(EDGES, operations, strict=True) if name != "none"]
         self.edges = [edge for edge, _ in present]
         self.operations = nn.ModuleList(
@@ -103,7 +103,7 @@ def _operation(name: str, in_width: int, out_width: int) -> nn.Module:
         case "nor_conv_3x3":
             return _relu_conv_norm(in_width, out_width, 3)
         case "avg_pool_3x3":
-            return nn.AvgPool2d(3, stride=1, padding=1, count_include_pad=False)
+            return AveragePool()
     raise ValueError(f"NATS-Bench has no operation {name!r}")
 
 

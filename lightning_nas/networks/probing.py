@@ -9,12 +9,15 @@ from torch import nn
 
 @contextmanager
 def probing(network: nn.Module, *, training: bool) -> Iterator[ExitStack]:
-    """Switch to a mode, without gradients. Modes are restored, and hooks entered on the stack removed."""
+    """Switch to a mode, without gradients, and then restore modes and buffers. The stack is for hooks."""
     modes = [(module, module.training) for module in network.modules()]
-    network.train(training)
-    try:
-        with torch.no_grad(), ExitStack() as stack:
+    buffers = [(buffer, buffer.clone()) for buffer in network.buffers()]
+    with torch.no_grad(), ExitStack() as stack:
+        try:
+            network.train(training)
             yield stack
-    finally:
-        for module, mode in modes:
-            module.training = mode
+        finally:
+            for module, mode in modes:
+                module.training = mode
+            for buffer, saved in buffers:
+                buffer.copy_(saved)

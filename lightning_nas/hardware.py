@@ -1,0 +1,30 @@
+"""What this processor can do, and how to keep it busy."""
+
+import ctypes
+import os
+import platform
+from functools import cache
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@cache
+def cpu_has(feature: str) -> bool:
+    """Whether torch's CPU kernels can use an instruction set. False on a torch too old to say."""
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    return torch.backends.mkldnn.is_available() and bool(capabilities.get(feature))
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Let glibc keep up to 1 GiB of freed memory, for the rest of the process.
+
+    By default it hands activations back to the system as they are freed, and the next layer pays a
+    page fault for every 4 KiB of them. Setting MALLOC_TRIM_THRESHOLD_ leaves the allocator alone.
+    """
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # The most that every version accepts.
+        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
