@@ -1,0 +1,87 @@
+"""Everything that searchers and surrogates are handed from outside."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from pytorch_lightning import LightningModule
+
+from lightning_nas.history import History
+from lightning_nas.spaces import Genomes, Space
+from lightning_nas.task import Task
+
+DRAWS = 10
+"""How often a draw is repeated before the limits, or what is already known, count as leaving no more."""
+
+
+@dataclass
+class Problem:
+    space: Space
+    seed: int
+    fit_module: Callable[[LightningModule, Iterable[Any], int], None]
+    """Trains a module on batches for a number of epochs, with the Trainer's device and precision."""
+    task: Task = field(default_factory=Task)
+    schedules: tuple[int, ...] = (0,)
+    """The numbers of epochs that the evaluator offers, shortest first."""
+    within_limits: Callable[[Genomes], np.ndarray] | None = None
+    naswt: Callable[[Genomes], np.ndarray] | None = None
+    """Training-free scores, where there are images. Their time is charged to the search."""
+    merge_equivalent: bool = True
+    devices: int = 1
+
+    def __post_init__(self) -> None:
+        self.rng = np.random.default_rng(self.seed)
+        self.history = History(len(self.space.choices))
+        self.known: set[int] = set()
+        """The keys of the architectures that were paid for, or found to break a limit."""
+        self.smallest: Genomes = self.history.genomes
+        """Architectures known to meet the limits, for when random draws hardly ever do."""
+
+    def keys(self, genomes: Genomes) -> list[int]:
+        """Equal for architectures that count as one."""
+        classify = self.space.equivalence_classes if self.merge_equivalent else self.space.identities
+        return classify(genomes).tolist()
+
+    def sizes(self, genomes: Genomes) -> np.ndarray:
+        """The parameters and multiply-adds of each full-size network."""
+        return self.space.sizes(self.space.prune(genomes), self.task)
+
+    def allowed(self, genomes: Genomes) -> np.ndarray:
+        return self.within_limits(genomes) if self.within_limits else np.ones(len(genomes), dtype=bool)
+
+    def unknown(self, genomes: Genomes) -> Genomes:
+        """The first of each allowed architecture that is still worth paying for, in order."""
+        genomes = genomes[self.allowed(genomes)]
+        firsts: dict[int, int] = {}
+        for row, key in enumerate(self.keys(genomes)):
+            if key not in self.known:
+                firsts.setdefault(key, row)
+        return genomes[list(firsts.values())]
+
+    def sample(self, count: int) -> Genomes:
+        """Random architectures, all distinct, allowed and unknown. Fewer if the space is running out."""
+        found = self.space.sample(0, self.rng)
+        for draw in range(DRAWS):
+            drawn = self.space.sample((count + 8) * 2**draw, self.rng)
+            found = self.unknown(np.vstack([found, drawn]))
+            if len(found) >= count:
+                return found[:count]
+            if len(drawn) > 50_000:
+                break
+        nearby = self.rng.permutation(self.space.neighbours(np.vstack([self.smallest, self.history.genomes])))
+        return self.unknown(np.vstack([found, self.smallest, nearby]))[:count]
+
+    def mutate(self, parents: Genomes, one_gene: bool = False) -> Genomes:
+        """A child of each parent, within the limits. A parent that has no such child stands for it."""
+        mutate = self.space.mutate_one_gene if one_gene else self.space.mutate
+        children = parents.copy()
+        waiting = np.arange(len(parents))
+        for _ in range(DRAWS):
+            mutants = mutate(parents[waiting], self.rng)
+            allowed = self.allowed(mutants)
+            children[waiting[allowed]] = mutants[allowed]
+            waiting = waiting[~allowed]
+            if not len(waiting):
+                break
+        return children

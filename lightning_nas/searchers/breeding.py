@@ -1,0 +1,28 @@
+"""The inner GA: evolution on an estimate of fitness, which costs no evaluation."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from lightning_nas.problem import Problem
+from lightning_nas.searchers.population import Population
+from lightning_nas.spaces import Genomes
+
+TOURNAMENT_SHARE = 0.2
+
+
+def evolve(
+    problem: Problem,
+    parents: Population,
+    estimate: Callable[[Genomes], np.ndarray],
+    population_size: int,
+    generations: int,
+) -> Population:
+    """Every child of every generation, with its estimated fitness."""
+    offspring = parents[:0]
+    for _ in range(generations):
+        winners = parents.tournament(population_size, int(TOURNAMENT_SHARE * len(parents)), problem.rng)
+        children = problem.mutate(winners)
+        parents = Population(children, estimate(children))
+        offspring += parents
+    return offspring

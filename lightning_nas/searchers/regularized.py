@@ -1,0 +1,45 @@
+"""Regularized evolution (Real et al., 2019)."""
+
+import numpy as np
+
+from lightning_nas.errors import require_positive
+from lightning_nas.searchers.base import Searcher, Start
+from lightning_nas.searchers.population import Population
+from lightning_nas.spaces import Genomes
+
+
+class RegularizedEvolution(Searcher):
+    """Change one gene of the best of a sample, and let the oldest individual die.
+
+    Args:
+        population_size: Individuals in the population.
+        sample_size: Individuals in each tournament.
+        batch_size: Children proposed at once. By default one for each device.
+        start: How the first population is chosen.
+    """
+
+    def __init__(
+        self,
+        population_size: int = 20,
+        sample_size: int = 5,
+        batch_size: int | None = None,
+        start: Start = "random",
+    ) -> None:
+        super().__init__(start)
+        require_positive(population_size=population_size, sample_size=sample_size, batch_size=batch_size)
+        self.population_size = population_size
+        self.sample_size = sample_size
+        self.batch_size = batch_size
+        self.population: Population | None = None
+
+    def ask(self) -> Genomes:
+        if self.population is None:
+            return self.first(self.population_size)
+        count = self.batch_size or self.problem.devices
+        parents = self.population.tournament(count, self.sample_size, self.problem.rng)
+        return self.problem.mutate(parents, one_gene=True)
+
+    def tell(self, genomes: Genomes, fitness: np.ndarray) -> None:
+        children = Population(genomes, fitness)
+        everyone = children if self.population is None else self.population + children
+        self.population = everyone[-self.population_size :]
