@@ -123,6 +123,7 @@ def test_the_digest_follows_the_content(opened, changes):
         ({"val_accuracy": ["high"] * 5}, "`val_accuracy` that do not convert"),
         ({"epochs": [1.5] * 5}, "`epochs` that do not convert"),
         ({"architecture": [[8, 8]] * 5}, "`architecture` that do not convert"),
+        ({"architecture": pa.array([b"8:\xff"] * 5).view(pa.string())}, "damaged"),
         ({"repeat": None}, "lacks `repeat`"),
         ({"architecture": None}, "lacks `architecture`"),
         ({"val_accuracy": None, "train_seconds": None}, "lacks a measurement"),

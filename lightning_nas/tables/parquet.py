@@ -26,7 +26,9 @@ def read_rows(path: Path, columns: list[str] | None = None) -> tuple[pa.Table, d
             read_dictionary=[name for name in TEXT_COLUMNS if name in names],
             page_checksum_verification=True,
         ) as file:
-            return file.read(columns), labels
+            rows = file.read(columns)
+        rows.validate(full=True)  # other writers leave the checksums out
+        return rows, labels
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise UserError(
             f"{path} is damaged, or is not a Parquet file ({' '.join(str(error).split())}). Fetch or write "
@@ -65,7 +67,8 @@ def _labels(path: Path, metadata: dict[bytes, bytes]) -> dict[str, str]:
     require(
         not missing,
         f"The metadata of {path} does not name its {' or '.join(missing)}. Write it with, for example, "
-        "metadata = {'space': 'nats-topology', 'dataset': 'cifar10'}: in pyarrow, "
-        "`table.replace_schema_metadata(metadata)`; in polars, `write_parquet(path, metadata=metadata)`.",
+        "metadata = {'space': 'nats-topology', 'dataset': 'cifar10'}: from polars, "
+        "`frame.write_parquet(path, metadata=metadata)`; from pandas, "
+        "`pyarrow.parquet.write_table(pyarrow.table(frame).replace_schema_metadata(metadata), path)`.",
     )
     return labels
