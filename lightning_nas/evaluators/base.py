@@ -7,6 +7,7 @@ from pytorch_lightning import LightningDataModule
 
 from lightning_nas.fitting import Runner
 from lightning_nas.spaces import Architecture, Space
+from lightning_nas.tables import Table
 
 
 class Result(NamedTuple):
@@ -24,6 +25,8 @@ class Evaluator(ABC):
     schedules: tuple[int, ...] = (0,)
     """The numbers of epochs on offer, shortest first. The winner comes from the last."""
     needs_images: bool = False
+    table: Table | None = None
+    """The table that the results come from, if they do."""
 
     def setup(self, space: Space, data: LightningDataModule | None, runner: Runner) -> None:
         """Load what is needed, and raise `UserError` if it won't do. `data` is already set up."""

@@ -29,6 +29,9 @@ class Graphs(NamedTuple):
         """Which of the vertices between input and output are present."""
         return self.labels[:, 1:-1] != ABSENT
 
+    def operation_counts(self, operations: int) -> np.ndarray:
+        return (self.labels[:, :, None] == FIRST_OPERATION + np.arange(operations)).sum(axis=1)
+
 
 def live_vertices(adjacency: np.ndarray) -> np.ndarray:
     """Which vertices the input reaches and the output depends on."""

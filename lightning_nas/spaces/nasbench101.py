@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from torch import nn
@@ -86,7 +86,7 @@ class NasBench101(Space):
         return names + ":" + ",".join([f"{source}-{target}" for source, target in edges])
 
     def table_key(self, architecture: Architecture) -> str:
-        return official_hash(*_cell(architecture.genes))
+        return _hash(architecture.genes)
 
     def graphs(self, genomes: Genomes) -> Graphs:
         return Graphs.pruned(_adjacency(genomes), genomes[:, :INTERIOR])
@@ -169,6 +169,11 @@ def _cell(genes: tuple[int, ...]) -> tuple[tuple[int, ...], list[tuple[int, int]
     edges = list(itertools.compress(EDGES, genes[INTERIOR:]))
     output = edges[-1][0] + 1
     return genes[: output - 1], [(source, min(target, output)) for source, target in edges]
+
+
+@lru_cache(maxsize=2**14)
+def _hash(genes: tuple[int, ...]) -> str:
+    return official_hash(*_cell(genes))
 
 
 def _renumber(genomes: Genomes, new_numbers: np.ndarray) -> Genomes:

@@ -1,0 +1,109 @@
+"""`fit`: one search."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.utilities import rank_zero_only
+
+from lightning_nas.commands.parsing import DEFAULT_SEARCHER, Parser, lasting_settings, logs_folder
+from lightning_nas.engine.module import SearchModule
+from lightning_nas.engine.run_folder import RunFolder, new_version, read_stamp, versions
+from lightning_nas.errors import require
+from lightning_nas.quiet import quiet_lightning
+from lightning_nas.trainer import SearchTrainer
+
+BATCH_SIZE = "model.searcher.init_args.batch_size"
+
+
+class FitCommand(LightningCLI):
+    trainer: SearchTrainer
+    model: SearchModule
+
+    def __init__(self, arguments: list[str]) -> None:
+        self.arguments = arguments
+        super().__init__(
+            SearchModule,
+            trainer_class=SearchTrainer,
+            save_config_callback=None,
+            parser_class=Parser,
+            parser_kwargs={"prog": "lightning-nas fit", "description": "Run one search, or continue it."},
+            run=False,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--seed_everything", type=int, default=0, help="Decides everything random.")
+        parser.add_argument(
+            "--run_dir",
+            type=str | None,
+            help="The run's folder; a run that it holds is continued. By default a new logs/CONFIG/version_N.",
+        )
+        parser.add_argument(
+            "--ckpt_path",
+            type=str | None,
+            help="Continue from this checkpoint, or with `last` the newest run of this config.",
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.set_defaults({"model.searcher": DEFAULT_SEARCHER})
+        parser.link_arguments("seed_everything", "model.seed")
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        self.config = parser.parse_args(self.arguments)
+
+    def instantiate_trainer(self, **kwargs: Any) -> Any:
+        self.checkpoint = (
+            None if self.config.ckpt_path in (None, "last") else Path(self.config.ckpt_path).expanduser()
+        )
+        self.folder = self._choose_folder()
+        return super().instantiate_trainer(default_root_dir=self.folder.path)
+
+    def fit(self) -> None:
+        self._fix_batch_size()
+        self.config.ckpt_path = None
+        text = self.parser.dump(self.config, skip_none=False)
+        self.trainer.fit(
+            self.model, self.datamodule, self.checkpoint, lasting_settings(yaml.safe_load(text)), text
+        )
+
+    def _choose_folder(self) -> RunFolder:
+        run_dir = self.config.run_dir or self.config.trainer.default_root_dir
+        logs = logs_folder(self.config)
+        if self.checkpoint:
+            origin = RunFolder.of_checkpoint(self.checkpoint)
+            require(
+                not run_dir or RunFolder(run_dir).path.resolve() == origin.path.resolve(),
+                f"{self.checkpoint} belongs to the run in {origin.path}. Leave out --run_dir to continue that "
+                "run, or copy its folder and continue the copy.",
+            )
+            return origin
+        if self.config.ckpt_path == "last":
+            places = [run_dir] if run_dir else [path for _, path in sorted(versions(logs).items())]
+            runs = [folder for folder in map(RunFolder, places) if folder.stamp.exists()]
+            require(
+                runs, f"There is no run to continue in {run_dir or logs}. Leave out --ckpt_path to start one."
+            )
+            return runs[-1]
+        # In a new run only rank 0 touches the folder, so the others need not know which it is.
+        return RunFolder(run_dir or (new_version(logs) if rank_zero_only.rank == 0 else logs))
+
+    def _fix_batch_size(self) -> None:
+        """Write down a batch size that follows the device count, so that the run continues on any."""
+        if BATCH_SIZE in self.config and self.config[BATCH_SIZE] is None:
+            stored = read_stamp(self.folder.stamp).get("settings", {}).get("model.searcher.batch_size")
+            self.config[BATCH_SIZE] = stored or self.trainer.world_size
+            self.model.searcher.batch_size = self.config[BATCH_SIZE]  # type: ignore[attr-defined]
+
+
+def main(arguments: list[str]) -> None:
+    with quiet_lightning():
+        command = FitCommand(arguments)
+    try:
+        command.fit()
+    finally:
+        with suppress(OSError):
+            command.folder.path.rmdir()  # succeeds only if the run was refused before it began

@@ -1,0 +1,149 @@
+"""Limits on the final, full-size network, checked before anything is paid for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lightning_nas.engine.journal import Journal
+from lightning_nas.errors import UserError, require, require_positive
+from lightning_nas.fitting import seeded
+from lightning_nas.networks.latency import median_latency_ms
+from lightning_nas.spaces import Genomes, Space
+from lightning_nas.task import Task
+
+MEASUREMENTS_TO_SCREEN = 20
+
+
+@dataclass
+class Limits:
+    """Upper bounds that every evaluated architecture meets at full size.
+
+    Args:
+        params: Trainable parameters.
+        flops: Multiply-adds for one image.
+        latency_ms: Milliseconds for one image.
+        latency_device: Where latency is measured, such as cpu or cuda:0. Keep it otherwise idle.
+        latency_function: Your own measurement: takes a network and one image, and returns milliseconds.
+    """
+
+    params: float | None = None
+    flops: float | None = None
+    latency_ms: float | None = None
+    latency_device: str = "cpu"
+    latency_function: Callable[[nn.Module, Tensor], float] | None = None
+
+    def __post_init__(self) -> None:
+        require_positive(params=self.params, flops=self.flops, latency_ms=self.latency_ms)
+        try:
+            torch.zeros(1, device=self.latency_device).cpu()
+        except (RuntimeError, AssertionError):
+            raise UserError(
+                f"This machine has no latency_device {self.latency_device!r}. Name one that it has, such as cpu."
+            ) from None
+
+
+class Gate:
+    """Applies limits to the architectures of one search."""
+
+    def __init__(self, limits: Limits, space: Space, task: Task) -> None:
+        self.limits = limits
+        self.space = space
+        self.task = task
+        self.size_limits = np.array([limits.params or np.inf, limits.flops or np.inf])
+        self.active = bool(limits.params or limits.flops or limits.latency_ms)
+        self.latencies: dict[str, float] = {}
+        self._journal: Journal | None = None
+        self._checked: dict[tuple[int, ...], float] = {}
+
+    def store_in(self, journal: Journal) -> None:
+        """Keep measurements there. Those that it has are replayed, not retaken."""
+        stored = {record["architecture"]: record["latency_ms"] for record in journal.read()}
+        for architecture in self.latencies.keys() - stored.keys():
+            journal.append({"architecture": architecture, "latency_ms": self.latencies[architecture]})
+        self.latencies |= stored
+        self._journal = journal
+
+    def screen(self, genomes: Genomes) -> np.ndarray:
+        """Which are small enough, and not plainly too slow. Measures nothing, so it suits whole pools."""
+        genomes = self.space.prune(genomes)
+        passed = self._excess(genomes) <= 1
+        if self.limits.latency_ms and len(self._checked) >= MEASUREMENTS_TO_SCREEN:
+            passed &= self._lowest_likely_latency(genomes) <= self.limits.latency_ms
+        return passed
+
+    def admit(self, genomes: Genomes) -> np.ndarray:
+        """Which of these pruned genomes meet every limit."""
+        passed = self._excess(genomes) <= 1
+        if self.limits.latency_ms:
+            for row in np.flatnonzero(passed):
+                latency = self._checked[tuple(genomes[row].tolist())] = self._latency(genomes[row])
+                passed[row] = latency <= self.limits.latency_ms
+        return passed
+
+    def smallest(self) -> Genomes:
+        """A few of the smallest architectures, or a `UserError` if even they break a limit."""
+        by_size = np.isfinite(self.size_limits).any()
+        found = self._descend(self._excess if by_size else lambda genomes: self._sizes(genomes)[:, 1])
+        params, flops = self._sizes(found[:1])[0]
+        require(
+            self._excess(found[:1])[0] <= 1,
+            f"No architecture meets the limits: the smallest found has {params:,} parameters and {flops:,} "
+            "FLOPs. Raise model.limits, or make the space's networks narrower or shallower.",
+        )
+        found = found[self._excess(found) <= 1]
+        if self.limits.latency_ms:
+            fastest = np.inf
+            for genome in found:
+                fastest = min(fastest, self._latency(genome))
+                if fastest <= self.limits.latency_ms:
+                    return found
+            raise UserError(
+                f"No architecture meets the limits: the fastest of the smallest takes {fastest:.3g} ms. "
+                "Raise model.limits.latency_ms, or make the space's networks narrower or shallower."
+            )
+        return found
+
+    def _descend(self, cost: Callable[[Genomes], np.ndarray]) -> Genomes:
+        """Walk downhill from random architectures. Of equal ones, prefer those with fewer vertices."""
+        candidates, kept = self.space.sample(1000, np.random.default_rng(0)), None
+        while True:
+            candidates = np.unique(self.space.prune(candidates), axis=0)
+            vertices = self.space.graphs(candidates).interior.sum(axis=1)
+            lowest = candidates[np.lexsort([vertices, cost(candidates)])[:8]]
+            if kept is not None and np.array_equal(lowest, kept):
+                return lowest
+            candidates, kept = np.vstack([lowest, self.space.neighbours(lowest)]), lowest
+
+    def _sizes(self, genomes: Genomes) -> np.ndarray:
+        return self.space.sizes(genomes, self.task)
+
+    def _excess(self, genomes: Genomes) -> np.ndarray:
+        return (self._sizes(genomes) / self.size_limits).max(axis=1)
+
+    def _latency(self, genome: Genomes) -> float:
+        architecture, task = self.space.architecture(genome), self.task
+        if architecture.text not in self.latencies:
+            measure = self.limits.latency_function or median_latency_ms
+            with seeded(0):
+                network = self.space.build(architecture, task.num_classes, task.channels).eval()
+                image = torch.randn(1, task.channels, task.image_size, task.image_size)
+                device = self.limits.latency_device
+                latency = self.latencies[architecture.text] = float(
+                    measure(network.to(device), image.to(device))
+                )
+            if self._journal:
+                self._journal.append({"architecture": architecture.text, "latency_ms": latency})
+        return self.latencies[architecture.text]
+
+    def _lowest_likely_latency(self, genomes: Genomes) -> np.ndarray:
+        """A linear fit to this run's measurements, less twice its typical error."""
+        measured, latencies = self._latency_features(np.array(list(self._checked))), [*self._checked.values()]
+        weights = np.linalg.lstsq(measured, latencies)[0]
+        return self._latency_features(genomes) @ weights - 2 * np.std(measured @ weights - latencies) - 1e-9
+
+    def _latency_features(self, genomes: Genomes) -> np.ndarray:
+        counts = self.space.graphs(genomes).operation_counts(len(self.space.operations))
+        return np.column_stack([np.ones(len(genomes)), self._sizes(genomes)[:, 1] / 1e8, counts])

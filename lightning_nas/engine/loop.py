@@ -1,0 +1,159 @@
+"""Evolution as the Trainer's fit loop. One epoch is one generation."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import Timer
+from pytorch_lightning.loops import _FitLoop
+
+from lightning_nas.engine.module import SearchModule
+from lightning_nas.engine.ranks import Ranks
+from lightning_nas.engine.search import Search
+from lightning_nas.engine.trials import Job, Trial, run_job
+from lightning_nas.errors import Interrupted
+from lightning_nas.spaces import Architecture
+
+CHECKPOINT_SECONDS = 30
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+NO_FITNESS = torch.finfo(torch.float32).min  # EarlyStopping would end the run at an infinite metric
+
+
+class SearchCallback(Callback):
+    """A callback that can also follow the search itself. These hooks run on rank 0."""
+
+    def on_search_start(self, trainer: Trainer, search: Search) -> None: ...
+
+    def on_trial(self, search: Search, trial: Trial) -> None: ...
+
+    def on_generation_end(self, search: Search, trials: list[Trial]) -> None: ...
+
+    def on_search_end(self, search: Search, winner: Trial | None) -> None: ...
+
+
+class EvolutionLoop(_FitLoop):
+    """Rank 0 alone has the `search`. Every rank evaluates, then takes the step that drives stock callbacks."""
+
+    def __init__(
+        self, stock: _FitLoop, module: SearchModule, search: Search | None, checkpoint: Path | None
+    ) -> None:
+        super().__init__(stock.trainer, stock.min_epochs, stock.max_epochs)
+        self.epoch_loop = stock.epoch_loop
+        self.module = module
+        self.search = search
+        self.checkpoint = checkpoint
+        self.caught: signal.Signals | None = None
+        self.interruption: str | None = None
+        self._saved = time.monotonic()
+        self._best_fitness = NO_FITNESS
+
+    def run(self) -> None:
+        self.ranks = Ranks(self.trainer, self._own_reason_to_stop)
+        self.module.runner.should_stop = lambda: self.ranks.reason_to_stop() is not None
+        callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
+        self._timers = [callback for callback in callbacks if isinstance(callback, Timer)]
+        if self.search:
+            self._best_fitness = self._fittest(list(self.search.trials.values()))
+        with self._catching_signals():
+            super().run()
+        self.interruption = self.ranks.reason_to_stop()
+        self._save()
+
+    def on_advance_start(self) -> None:
+        jobs: list[Any] = []
+        if self.search and not self.ranks.reason_to_stop():
+            with suppress(Interrupted):
+                jobs = self.search.propose()
+        rows = [(job.number, job.architecture.text, job.architecture.genes, *job[2:]) for job in jobs]
+        self.jobs = [
+            Job(number, Architecture(text, tuple(genes)), *rest)
+            for number, text, genes, *rest in self.ranks.share(rows)
+        ]
+        if not self.jobs:
+            raise StopIteration  # the stock loop's way out
+        super().on_advance_start()
+
+    def advance(self) -> None:
+        self._new_trials: list[Trial] = []
+        with self.ranks.reporting_to(self._record) as report, suppress(Interrupted):
+            for position in self.ranks.claims(len(self.jobs)):
+                report(run_job(self.jobs[position], self.module.evaluator, self.module.seed, self.ranks.rank))
+        outcome = self.ranks.share(self._conclude(self.search) if self.search else None)
+        self.module.generation_metrics, self._save_is_due = outcome
+        super().advance()
+
+    def on_advance_end(self) -> None:
+        super().on_advance_end()
+        if self._save_is_due:
+            self._save()
+
+    def on_save_checkpoint(self) -> dict[str, Any]:
+        state = super().on_save_checkpoint()
+        if self.search:
+            run_dir = str(Path(self.trainer.default_root_dir).resolve())
+            state["search"] = {**self.search.state_dict(), "run_dir": run_dir}
+        return state
+
+    def _record(self, fields: Any) -> None:
+        assert self.search
+        self.search.record(trial := Trial(*fields))
+        self._new_trials.append(trial)
+        if not self.search.can_pay():
+            self.ranks.close_claims()
+
+    def _conclude(self, search: Search) -> tuple[dict[str, float], bool]:
+        trials = sorted(self._new_trials)
+        for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
+            if isinstance(callback, SearchCallback):
+                callback.on_generation_end(search, trials)
+        self._best_fitness = max(self._best_fitness, self._fittest(trials))
+        metrics = {
+            "best_fitness": self._best_fitness,
+            "mean_fitness": fmean(
+                [trial.fitness for trial in trials if trial.fitness is not None] or [NO_FITNESS]
+            ),
+            "evaluations": float(len(search.trials)),
+            "cost_seconds": search.cost_seconds,
+        }
+        return metrics, time.monotonic() - self._saved > CHECKPOINT_SECONDS
+
+    @staticmethod
+    def _fittest(trials: list[Trial]) -> float:
+        return max([NO_FITNESS, *(trial.standing for trial in trials)])
+
+    def _save(self) -> None:
+        if self.checkpoint:
+            self.trainer.save_checkpoint(self.checkpoint)
+        self._saved = time.monotonic()
+
+    def _own_reason_to_stop(self) -> str | None:
+        if self.caught:
+            return self.caught.name
+        if self.search and self.search.out_of_time():
+            return "budget.wall_time is used up"
+        if any((timer.time_remaining() or 1) < 0 for timer in self._timers):
+            return "trainer.max_time is used up"
+        return None
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        """Only set a flag: Lightning's own handler starts a collective, and hangs if one rank alone gets it."""
+
+        def catch(number: int, frame: object) -> None:
+            self.caught = signal.Signals(number)
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C does not wait
+
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        previous = {number: signal.signal(number, catch) for number in STOP_SIGNALS if in_main_thread}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)

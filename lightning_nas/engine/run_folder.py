@@ -1,0 +1,129 @@
+"""The files of one run."""
+
+import itertools
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from filelock import FileLock, Timeout
+
+from lightning_nas.engine.journal import Journal
+from lightning_nas.errors import UserError, require
+from lightning_nas.files import replacing
+
+FORMAT_VERSION = 1
+log = logging.getLogger(__name__)
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.config = self.path / "config.yaml"
+        self.stamp = self.path / "run.json"
+        self.best = self.path / "best.json"
+        self.checkpoint = self.path / "last.ckpt"
+        self.trials = Journal(self.path / "trials.jsonl")
+        self.latencies = Journal(self.path / "latencies.jsonl")
+
+    @classmethod
+    def of_checkpoint(cls, checkpoint: Path) -> Self:
+        """The run that wrote this checkpoint, even if the folder has moved."""
+        state = read_checkpoint(checkpoint)
+        require(
+            state, f"{checkpoint} is missing, damaged, or not the checkpoint of a search. Check the path."
+        )
+        for path in [*checkpoint.resolve().parents, state["run_dir"]]:
+            if (folder := cls(path)).stamp.exists():
+                return folder
+        raise UserError(
+            f"The trials of {checkpoint} were in {state['run_dir']}, which is gone. "
+            "Continue with --run_dir and the run's folder."
+        )
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        with locked(self.path), closing(self.trials), closing(self.latencies):
+            require(
+                self.stamp.exists() or not (self.trials.path.exists() or self.config.exists()),
+                f"{self.path} holds a config or trials, but no {self.stamp.name}, so it cannot be continued. "
+                "Choose another run_dir.",
+            )
+            yield
+
+    def usable_checkpoint(self) -> Path | None:
+        if read_checkpoint(self.checkpoint):
+            return self.checkpoint
+        if self.checkpoint.exists():
+            log.warning(f"{self.checkpoint} is damaged, so the run continues from its trials alone.")
+        return None
+
+
+def new_version(parent: Path) -> Path:
+    """Make a folder that no other run has, even one that starts at the same moment."""
+    first = max(versions(parent), default=-1) + 1
+    for number in itertools.count(first):
+        try:
+            (path := parent / f"version_{number}").mkdir(parents=True)
+            break
+        except FileExistsError:
+            continue
+    return path
+
+
+def versions(parent: Path) -> dict[int, Path]:
+    numbered = {path.name.removeprefix("version_"): path for path in parent.glob("version_*")}
+    return {int(number): path for number, path in numbered.items() if number.isdecimal()}
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    require(not folder.is_file(), f"run_dir must be a folder, but {folder} is a file. Choose another.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(folder / ".lock", timeout=0))
+        except Timeout:
+            raise UserError(
+                f"Another process is running in {folder}. Wait for it to end, or choose another run_dir."
+            ) from None
+        yield
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """The search's part of a checkpoint, or nothing if the file has none or cannot be read."""
+    try:
+        return torch.load(path, weights_only=True, map_location="cpu")["loops"]["fit_loop"]["state_dict"][
+            "search"
+        ]
+    except Exception:
+        return {}
+
+
+def read_stamp(path: Path) -> dict[str, Any]:
+    """A JSON file that carries a format version. Nothing if it does not exist."""
+    if not path.exists():
+        return {}
+    try:
+        stamp = json.loads(path.read_bytes())
+        version = stamp["format_version"]
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{path} is damaged. Restore it, or choose another run_dir.") from None
+    require(version <= FORMAT_VERSION, f"{path} was written by a newer Lightning NAS. Upgrade to open it.")
+    return stamp
+
+
+def write_stamp(path: Path, content: Mapping[str, Any]) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2) + "\n")
+
+
+def first_change(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
+    """Name a setting that differs. One that only a newer or older version knows does not count."""
+    for key, value in json.loads(json.dumps(wanted)).items():
+        if stored.get(key, value) != value:
+            return f"{key} was {stored[key]!r} and is now {value!r}"
+    return None

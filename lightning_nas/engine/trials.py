@@ -1,0 +1,55 @@
+"""A job is an evaluation to pay for, and a trial is what came of it."""
+
+import math
+import time
+from typing import Literal, NamedTuple
+
+import torch
+
+from lightning_nas.errors import Interrupted
+from lightning_nas.evaluators import Evaluator
+from lightning_nas.spaces import Architecture
+
+
+class Job(NamedTuple):
+    number: int
+    architecture: Architecture
+    epochs: int
+    scoring_seconds: float = 0.0
+    """Time spent on training-free scores to propose it."""
+
+
+class Trial(NamedTuple):
+    """One line of `trials.jsonl`."""
+
+    index: int  # type: ignore[assignment]
+    architecture: str
+    status: Literal["ok", "failed"]
+    fitness: float | None
+    epochs: int
+    cost_seconds: float
+    error: str | None = None
+    rank: int = 0
+
+    @property
+    def standing(self) -> float:
+        """The fitness as searchers see it."""
+        return -math.inf if self.fitness is None else self.fitness
+
+
+def run_job(job: Job, evaluator: Evaluator, seed: int, rank: int = 0) -> Trial:
+    started = time.perf_counter()
+    fitness = cost = error = None
+    try:
+        fitness, cost = evaluator.evaluate(job.architecture, job.epochs, seed)
+        fitness = float(fitness) if fitness is not None and math.isfinite(fitness) else None
+    except Exception as exception:
+        fitness, error = None, f"{type(exception).__name__}: {exception}"
+    if error:
+        if evaluator.runner.should_stop():  # the same signal may have killed a loader's worker
+            raise Interrupted
+        torch.cuda.empty_cache()  # only here is the exception gone, and with it the network
+    cost = (time.perf_counter() - started if cost is None else float(cost)) + job.scoring_seconds
+    return Trial(
+        job.number, str(job.architecture), "failed" if error else "ok", fitness, job.epochs, cost, error, rank
+    )

@@ -1,0 +1,1 @@
+"""What people see: progress, TensorBoard, summaries, figures and statistics."""

@@ -1,0 +1,71 @@
+"""A picture of an architecture's graph."""
+
+import itertools
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from lightning_nas.spaces import Architecture, Space
+from lightning_nas.spaces.graphs import ABSENT
+
+# Drawn at twice the size and then reduced, which smooths the lines.
+BOX = np.array([250, 68])
+GRID = np.array([300, 140])
+INK = "#37474f"
+COLOURS = ["#eceff1", "#eceff1", "#c8e6c9", "#ffe0b2", "#bbdefb", "#e1bee7", "#fff9c4", "#b2ebf2", "#ffcdd2"]
+
+
+def draw_cell(space: Space, architecture: Architecture) -> Image.Image:
+    """Data flows downwards, through a row for each depth."""
+    graphs = space.graphs(np.array([architecture.genes]))
+    labels = graphs.labels[0]
+    rows, paths = _layers(graphs.adjacency[0], np.flatnonzero(labels != ABSENT).tolist())
+    columns = max(map(len, rows))
+    centres = {
+        stop: GRID * (column + (columns - len(row) + 1) / 2, depth + 0.5)
+        for depth, row in enumerate(rows)
+        for column, stop in enumerate(row)
+    }
+    image = Image.new("RGB", (columns * GRID[0], len(rows) * GRID[1]), "white")
+    canvas, font = ImageDraw.Draw(image), ImageFont.load_default(30)
+    down = np.array([0, BOX[1] / 2])
+    for path in paths:
+        points = [centres[stop] + side for stop in path for side in (-down, down)][1:-1]
+        _arrow(canvas, points)
+    names = ("input", "output", *space.operations)
+    for vertex in np.flatnonzero(labels != ABSENT).tolist():
+        centre, label = centres[vertex], labels[vertex]
+        corners = [*(centre - BOX / 2), *(centre + BOX / 2)]
+        canvas.rounded_rectangle(corners, 16, COLOURS[label % len(COLOURS)], INK, 3)
+        canvas.text(tuple(centre), names[label], INK, font, anchor="mm")
+    return image.reduce(2)
+
+
+def _layers(adjacency: np.ndarray, vertices: list[int]) -> tuple[list[list[object]], list[list[object]]]:
+    """The stops in each row, and each edge's stops. An edge holds a place in every row that it crosses."""
+    depths: dict[int, int] = {}
+    for vertex in vertices:
+        depths[vertex] = max(
+            (depths[source] + 1 for source in np.flatnonzero(adjacency[:, vertex])), default=0
+        )
+    rows: list[list[object]] = [
+        [v for v in vertices if depths[v] == d] for d in range(max(depths.values()) + 1)
+    ]
+    paths: list[list[object]] = []
+    for source, target in np.argwhere(adjacency).tolist():
+        crossed = range(depths[source] + 1, depths[target])
+        paths.append([source, *((source, target, depth) for depth in crossed), target])
+        for depth in crossed:
+            rows[depth].append((source, target, depth))
+    steps = [step for path in paths for step in itertools.pairwise(path)]
+    for above, row in itertools.pairwise(rows):  # staying below one's sources avoids most crossings
+        row.sort(key=lambda stop: float(np.mean([above.index(start) for start, end in steps if end == stop])))
+    return rows, paths
+
+
+def _arrow(canvas: ImageDraw.ImageDraw, points: list[np.ndarray]) -> None:
+    canvas.line([tuple(point) for point in points], INK, 3, joint="curve")
+    tip = points[-1]
+    back = 20 * (points[-2] - tip) / np.linalg.norm(points[-2] - tip)
+    side = 0.4 * np.array([-back[1], back[0]])
+    canvas.polygon([tuple(tip), tuple(tip + back + side), tuple(tip + back - side)], INK)

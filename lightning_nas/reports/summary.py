@@ -1,0 +1,74 @@
+"""What a search says when it begins and when it ends."""
+
+import shlex
+
+from pytorch_lightning import Trainer
+
+from lightning_nas.engine.loop import SearchCallback
+from lightning_nas.engine.run_folder import RunFolder
+from lightning_nas.engine.search import Search
+from lightning_nas.engine.trials import Trial
+from lightning_nas.reports.wording import command_name, duration_text, fitness_text
+
+
+class Summary(SearchCallback):
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+
+    def on_search_start(self, trainer: Trainer, search: Search) -> None:
+        module = search.module
+        print(
+            f"{type(search.searcher).__name__} on {type(module.space).__name__}, by {_fitness_name(search)}"
+        )
+        if module.evaluator.table:
+            print(f"Table: {module.evaluator.table.description}")
+        if module.report_table and module.truth:
+            print(f"Table, for reports only: {module.truth.description}")
+        continuing = f", continuing after {len(search.trials)} evaluations" if search.trials else ""
+        print(f"Folder: {self.folder.path}{continuing}", flush=True)
+
+    def on_search_end(self, search: Search, winner: Trial | None) -> None:
+        print(f"\nStopped: {search.stop_reason or 'the Trainer or one of its callbacks ended the search'}.")
+        lines = _result(search, winner) | {"Cost": _cost(search)} | self._next_steps(search)
+        for label, text in lines.items():
+            print(f"  {label:<10}{text}")
+
+    def _next_steps(self, search: Search) -> dict[str, str]:
+        folder = shlex.quote(str(self.folder.path))
+        steps = {}
+        if self.folder.config.exists():
+            if (search.stop_reason or "").startswith("SIG"):
+                config = shlex.quote(str(self.folder.config))
+                steps["Continue"] = f"{command_name()} fit --config {config} --run_dir {folder}"
+            steps["Report"] = f"{command_name()} report --run_dir {folder}"
+        return steps | {"Curves": f"{command_name('tensorboard')} --logdir {folder}"}
+
+
+def _fitness_name(search: Search) -> str:
+    name = search.module.evaluator.fitness_name
+    return f"{name} (searched on, so no independent test)" if name == "test accuracy" else name
+
+
+def _result(search: Search, winner: Trial | None) -> dict[str, str]:
+    if winner is None:
+        return {"Best": "none yet: no full evaluation has given a fitness"}
+    facts = search.module.describe(winner)
+    lines = {
+        "Best": winner.architecture,
+        "Fitness": f"{fitness_text(winner.standing, facts['fitness_name'])} {_fitness_name(search)}",
+        "Size": f"{facts['params'] / 1e6:.3f} M parameters, {facts['flops'] / 1e6:.1f} M FLOPs",
+    }
+    columns = {"validation": "table_val_accuracy", "test": "table_test_accuracy"}
+    if means := [f"{facts[column]:.2%} {name}" for name, column in columns.items() if column in facts]:
+        lines["In table"] = f"{' and '.join(means)} accuracy, as the mean of its trainings"
+    return lines
+
+
+def _cost(search: Search) -> str:
+    parts = [f"{len(search.trials)} evaluations"]
+    if failed := sum(trial.status == "failed" for trial in search.trials.values()):
+        parts.append(f"{failed} of them failed (see trials.jsonl)")
+    if search.cost_seconds:
+        kind = "of simulated training" if search.module.evaluator.table else "of device time"
+        parts.append(f"{duration_text(search.cost_seconds)} {kind}")
+    return ", ".join([*parts, f"{duration_text(search.elapsed)} on the clock"])

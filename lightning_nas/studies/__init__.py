@@ -1,0 +1,1 @@
+"""Studies: several methods over many seeds, through the same search code as a single run."""

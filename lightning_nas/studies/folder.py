@@ -1,0 +1,84 @@
+"""The files of a study: a folder for each method, in which each seed has a journal and, once done, its rows."""
+
+import json
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lightning_nas.engine.journal import Journal
+from lightning_nas.engine.run_folder import FORMAT_VERSION, new_version, read_stamp
+from lightning_nas.errors import require
+from lightning_nas.files import replacing
+from lightning_nas.studies.sources import fingerprint
+
+
+class MethodFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.stamp = path / "method.json"
+
+    def journal(self, seed: int) -> Journal:
+        return Journal(self.path / f"{seed}.jsonl")
+
+    def is_done(self, seed: int, conditions: dict[str, Any]) -> bool:
+        """Whether the seed has finished under these conditions. If not, its journal is still of use."""
+        try:
+            return json.loads(pq.read_schema(self._rows(seed)).metadata[b"conditions"]) == conditions
+        except (OSError, pa.ArrowException):
+            return False
+
+    def finish(self, seed: int, rows: pa.Table, conditions: dict[str, Any]) -> None:
+        with replacing(self._rows(seed)) as scratch:
+            pq.write_table(rows.replace_schema_metadata({"conditions": json.dumps(conditions)}), scratch)
+
+    def finished_rows(self) -> list[pa.Table]:
+        paths = sorted(self.path.glob("[0-9]*.parquet"), key=lambda path: int(path.stem))
+        return [pq.ParquetFile(path).read(use_threads=False) for path in paths]
+
+    def has_results(self) -> bool:
+        return any(self.path.glob("*.jsonl"))
+
+    def changed_sources(self) -> list[str]:
+        """The modules that are no longer what they were when these results were made."""
+        sources = read_stamp(self.stamp).get("sources", {})
+        return [module for module, stored in sources.items() if fingerprint(module) != stored]
+
+    def _rows(self, seed: int) -> Path:
+        return self.path / f"{seed}.parquet"
+
+
+class StudyFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.stamp = self.path / "study.json"
+        self.config = self.path / "config.yaml"
+        self.trials = self.path / "trials.parquet"
+
+    def method(self, name: str) -> MethodFolder:
+        return MethodFolder(self.path / "methods" / quote(name, safe="").replace(".", "%2E"))
+
+    def set_aside(self, name: str) -> None:
+        """Make room to run a method again, and keep what it had."""
+        if (path := self.method(name).path).exists():
+            path.rename(new_version(self.path / "replaced") / path.name)
+
+    def gather(self) -> tuple[pa.Table, dict[str, Any]]:
+        """Write `trials.parquet` from every finished seed, and return it with the facts that reports need."""
+        study = read_stamp(self.stamp)
+        tables, methods = [], {}
+        for name in study["methods"]:
+            folder = self.method(name)
+            if rows := folder.finished_rows():
+                tables += rows
+                methods[name] = read_stamp(folder.stamp)["facts"]
+                methods[name]["source_changed"] = bool(folder.changed_sources())
+        require(tables, f"No search of the study in {self.path} has finished yet. Continue it, or wait.")
+        facts = {"title": study["title"], "table": study["table"], "methods": methods}
+        metadata = {"format_version": str(FORMAT_VERSION), "facts": json.dumps(facts)}
+        trials = pa.concat_tables(tables).combine_chunks().replace_schema_metadata(metadata)
+        with replacing(self.trials) as scratch:
+            pq.write_table(trials, scratch)
+        return trials, facts

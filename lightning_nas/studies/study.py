@@ -1,0 +1,123 @@
+"""Runs every method with every seed, and keeps what is already done."""
+
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from tqdm import tqdm
+
+from lightning_nas.engine.journal import Journal
+from lightning_nas.engine.module import SearchModule
+from lightning_nas.engine.run_folder import first_change, read_stamp, write_stamp
+from lightning_nas.engine.search import Search
+from lightning_nas.errors import require
+from lightning_nas.studies.folder import MethodFolder, StudyFolder
+from lightning_nas.studies.rows import labelled, trial_rows
+from lightning_nas.studies.sources import source_fingerprints
+from lightning_nas.studies.workers import run_tasks
+
+
+@dataclass
+class Method:
+    name: str
+    module: SearchModule
+    """Prepared."""
+    settings: dict[str, Any]
+    """What must stay the same for its stored trials to keep their meaning."""
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """What may change, at the price of going through the stored trials again."""
+        truth = self.module.truth
+        return {"budget": vars(self.module.budget), "truth": truth.digest if truth else None}
+
+
+def run_study(
+    folder: StudyFolder,
+    title: str,
+    config_text: str,
+    methods: Sequence[Method],
+    seeds: Sequence[int],
+    rerun: Collection[str],
+    workers: int,
+) -> None:
+    _claim(folder, title, methods, rerun)
+    folder.config.write_text(config_text, encoding="utf-8")
+    tasks = [
+        (position, seed)
+        for seed in seeds
+        for position, method in enumerate(methods)
+        if not folder.method(method.name).is_done(seed, method.conditions)
+    ]
+    total = len(seeds) * len(methods)
+    with tqdm(total=total, initial=total - len(tasks), unit=" searches", smoothing=0, mininterval=1) as bar:
+        for _ in run_tasks(_search, (folder, methods), tasks, workers):
+            bar.update()
+
+
+def _claim(folder: StudyFolder, title: str, methods: Sequence[Method], rerun: Collection[str]) -> None:
+    """Check that what the folder holds fits these methods, and only then write them into it."""
+    truth = methods[0].module.truth
+    stored = read_stamp(folder.stamp)
+    require(
+        stored or not folder.config.exists(),
+        f"{folder.path} holds something other than a study. Choose another run_dir.",
+    )
+    settings = {"the space": methods[0].module.space.name, "the table's data set": truth and truth.dataset}
+    change = first_change(stored.get("settings", {}), settings)
+    require(
+        not change, f"The study in {folder.path} is on another problem: {change}. Choose another run_dir."
+    )
+    for method in methods:
+        if method.name not in rerun:
+            _require_unchanged(folder.method(method.name), method)
+
+    names = list(dict.fromkeys([*stored.get("methods", []), *(method.name for method in methods)]))
+    write_stamp(
+        folder.stamp,
+        {"title": title, "table": truth and truth.description, "settings": settings, "methods": names},
+    )
+    for method in methods:
+        if method.name in rerun:
+            folder.set_aside(method.name)
+        stamp = {
+            "settings": method.settings | method.module.identity(),
+            "sources": source_fingerprints(method.module.searcher),
+            "facts": method.module.facts(),
+        }
+        write_stamp(folder.method(method.name).stamp, stamp)
+
+
+def _require_unchanged(folder: MethodFolder, method: Method) -> None:
+    if folder.has_results():
+        change = first_change(
+            read_stamp(folder.stamp).get("settings", {}), method.settings | method.module.identity()
+        )
+        if not change and (modules := folder.changed_sources()):
+            change = f"the source of {', '.join(modules)} has changed"
+        require(
+            not change,
+            f"The stored results of {method.name!r} no longer apply: {change}. Run it afresh with "
+            f"`--rerun {method.name}`, which keeps the old results aside, or choose another run_dir.",
+        )
+
+
+def _search(shared: tuple[StudyFolder, Sequence[Method]], position: int, seed: int) -> None:
+    study, methods = shared
+    method = methods[position]
+    module, folder = method.module, study.method(method.name)
+    search = Search(module, seed, track_winners=True)
+    with (
+        closing(folder.journal(seed)) as journal,
+        closing(Journal(folder.path / "latencies.jsonl")) as latencies,
+    ):
+        stored = journal.trials()
+        search.restore(module.budget.affordable(stored))
+        search.gate.store_in(latencies)
+        search.listeners.append(lambda trial: journal.append(trial._asdict()))
+        search.run()
+    rows = trial_rows(
+        search.seen, search.problem.history.genomes, search.winners, module.space, module.task, module.truth
+    )
+    folder.finish(seed, labelled(rows, method.name, seed), method.conditions)
