@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,14 +22,24 @@ PREDICTION_BATCH = 1024
 
 
 class Step(NamedTuple):
-    """One step of the LSTM, with a row for each distinct list of predecessors read so far."""
+    """One level of a `PrefixTree`."""
 
-    inputs: Tensor
-    """The sender that each row reads."""
+    rows: slice
     continued: Tensor
-    """The rows of the step before that go on."""
+    """The rows of the level before that have children."""
+    branches: Tensor
+    """Which of those is each row's parent."""
+
+
+class PrefixTree(NamedTuple):
+    """Sequences with their common beginnings merged. Row 0 is the empty sequence."""
+
+    items: Tensor
+    """What each row appends to its parent."""
     parents: Tensor
-    """Which of those each row continues."""
+    steps: list[Step]
+    ends: Tensor
+    """The row at which each sequence ends."""
 
 
 class Packed(NamedTuple):
@@ -38,9 +48,8 @@ class Packed(NamedTuple):
     labels: Tensor
     senders: Tensor
     """The vertices that have a successor."""
-    steps: list[Step]
-    ends: Tensor
-    """Where each vertex's LSTM ends, among the zero state and then the rows of all steps."""
+    predecessors: PrefixTree
+    """A sequence for each vertex, of indices into `senders`."""
     members: Tensor
     """(graphs, vertices): the vertices of each graph."""
 
@@ -66,38 +75,39 @@ class Packer:
         self.labels = labels[examples]
         self.predecessors = np.where(real, kinds[predecessors], ABSENT)[examples]
         # The input stands in for absent vertices, which leaves a maximum over the graph unchanged.
-        kinds = kinds.reshape(graphs.labels.shape)
-        self.members = np.where(graphs.labels == ABSENT, kinds[:, :1], kinds)
+        members = kinds.reshape(graphs.labels.shape)
+        self.members = np.where(graphs.labels == ABSENT, members[:, :1], members)
 
     def pack(self, rows: np.ndarray) -> Packed:
         kinds, members = np.unique(self.members[rows], return_inverse=True)
         predecessors = self.predecessors[kinds]
         real = predecessors != ABSENT
         senders, predecessors[real] = np.unique(predecessors[real], return_inverse=True)
-        steps, ends = _shared_steps(predecessors)
         return Packed(
             labels=torch.from_numpy(self.labels[kinds]),
             senders=torch.from_numpy(kinds.searchsorted(senders)),
-            steps=steps,
-            ends=torch.from_numpy(ends),
+            predecessors=_prefix_tree(predecessors),
             members=torch.from_numpy(members).view(len(rows), -1),
         )
 
 
-def _shared_steps(sequences: np.ndarray) -> tuple[list[Step], np.ndarray]:
-    """The levels of the sequences' prefix tree, and the node at which each sequence ends."""
-    steps, ends = [], np.zeros(len(sequences), dtype=np.int64)
-    base, start, stop = sequences.max() + 1, 0, 1
+def _prefix_tree(sequences: np.ndarray) -> PrefixTree:
+    """Each sequence is a row, padded with ABSENT."""
+    ends = np.zeros(len(sequences), dtype=np.int64)
+    base, start = sequences.max() + 1, 1
+    codes, steps = [np.zeros(1, dtype=np.int64)], []  # a row's code is parent * base + item
     for column in sequences.T:
         reading = np.flatnonzero(column != ABSENT)
         if not len(reading):
             break
-        prefixes, rows = np.unique((ends[reading] - start) * base + column[reading], return_inverse=True)
-        continued, parents = np.unique(prefixes // base, return_inverse=True)
-        steps.append(Step(*map(torch.from_numpy, (prefixes % base, continued, parents))))
-        start, stop = stop, stop + len(prefixes)
+        level, rows = np.unique(ends[reading] * base + column[reading], return_inverse=True)
+        continued, branches = map(torch.from_numpy, np.unique(level // base, return_inverse=True))
+        steps.append(Step(slice(start, start + len(level)), continued, branches))
+        codes.append(level)
         ends[reading] = start + rows
-    return steps, ends
+        start += len(level)
+    parents, items = map(torch.from_numpy, np.divmod(np.concatenate(codes), base))
+    return PrefixTree(items, parents, steps, torch.from_numpy(ends))
 
 
 def _predecessors(adjacency: np.ndarray) -> np.ndarray:
@@ -141,26 +151,69 @@ class PackedSAGEConv(SAGEConv):
         nn.init.zeros_(self.lin_l.bias)
 
     def forward(self, states: Tensor, graphs: Packed) -> Tensor:
-        lstm = self.aggr_module.lstm
+        lstm, tree = self.aggr_module.lstm, graphs.predecessors
         senders = states.index_select(0, graphs.senders)
         inputs = functional.linear(senders, lstm.weight_ih_l0, lstm.bias_ih_l0 + lstm.bias_hh_l0)
-
-        first, *later = graphs.steps
-        hidden, cell = _lstm_step(inputs.index_select(0, first.inputs))  # a zero state adds nothing
-        outputs = [torch.zeros_like(hidden[:1]), hidden]
-        for step in later:
-            recurrent = functional.linear(hidden.index_select(0, step.continued), lstm.weight_hh_l0)
-            gates = inputs.index_select(0, step.inputs) + recurrent.index_select(0, step.parents)
-            hidden, cell = _lstm_step(gates, cell.index_select(0, step.continued[step.parents]))
-            outputs.append(hidden)
-        return self.lin_l(torch.cat(outputs).index_select(0, graphs.ends)) + self.lin_r(states)
+        hidden = _TreeLstm.apply(inputs, lstm.weight_hh_l0, tree)
+        return self.lin_l(hidden.index_select(0, tree.ends)) + self.lin_r(states)
 
 
-def _lstm_step(gates: Tensor, cell: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    write, keep, content, read = gates.chunk(4, dim=1)
-    written = write.sigmoid() * content.tanh()
-    cell = written if cell is None else torch.addcmul(written, keep.sigmoid(), cell)
-    return read.sigmoid() * cell.tanh(), cell
+class _TreeLstm(torch.autograd.Function):
+    """An LSTM's hidden state at every row of a prefix tree, from inputs that are already projected.
+
+    The gradient is written out, because on tensors this small autograd's bookkeeping outweighs the sums.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, tree: PrefixTree) -> Tensor:
+        gates = inputs.index_select(0, tree.items)
+        hidden, cells = (gates.new_zeros(len(gates), weight.shape[1]) for _ in range(2))
+        for rows, continued, branches in tree.steps:
+            level = gates[rows]
+            if rows.start > 1:  # the first step starts from zeros
+                level += functional.linear(hidden.index_select(0, continued), weight).index_select(
+                    0, branches
+                )
+            write, keep, content, read = level.chunk(4, dim=1)
+            squashed = content.contiguous().tanh()
+            level.sigmoid_()
+            content.copy_(squashed)
+            before = cells.index_select(0, tree.parents[rows])
+            cell = torch.addcmul(write * content, keep, before, out=cells[rows])
+            torch.mul(read, cell.tanh(), out=hidden[rows])
+        ctx.save_for_backward(gates, hidden, cells, weight)
+        ctx.tree, ctx.input_shape = tree, inputs.shape
+        return hidden
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        gates, hidden, cells, weight = ctx.saved_tensors
+        tree, aten = ctx.tree, torch.ops.aten
+        write, keep, content, read = gates.chunk(4, dim=1)
+        squashed = cells.tanh()
+        # Each row's own derivatives, all at once. The loop multiplies them by what arrives from later steps.
+        slopes = [
+            aten.sigmoid_backward(content, write),
+            aten.sigmoid_backward(cells.index_select(0, tree.parents), keep),
+            aten.tanh_backward(write, content),
+            aten.sigmoid_backward(squashed, read),
+        ]
+        cell_slope = aten.tanh_backward(read, squashed)
+        d_gates, d_hidden, d_cells = torch.cat(slopes, dim=1), gradient.clone(), torch.zeros_like(cells)
+        d_recurrent, sources = [], []
+        for rows, continued, branches in reversed(tree.steps):
+            d_output = d_hidden[rows]
+            d_cell = d_cells[rows].addcmul_(d_output, cell_slope[rows])
+            d_level = d_gates[rows].mul_(torch.cat([d_cell, d_cell, d_cell, d_output], dim=1))
+            if rows.start > 1:
+                d_cells.index_add_(0, tree.parents[rows], d_cell * keep[rows])
+                d_shared = gates.new_zeros(len(continued), len(weight)).index_add_(0, branches, d_level)
+                d_hidden.index_add_(0, continued, d_shared @ weight)
+                d_recurrent.append(d_shared)
+                sources.append(continued)
+        d_inputs = gates.new_zeros(ctx.input_shape).index_add_(0, tree.items[1:], d_gates[1:])
+        d_weight = torch.cat(d_recurrent).T @ hidden.index_select(0, torch.cat(sources)) if sources else None
+        return d_inputs, d_weight, None
 
 
 class GraphSage(LightningModule):
