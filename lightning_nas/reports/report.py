@@ -1,0 +1,125 @@
+"""The report of a run or a study: which figures and tables it has, in the order of its page."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from PIL import Image
+
+from lightning_nas.reports import records, sheets
+from lightning_nas.reports.canvas import Picture, house_style
+from lightning_nas.reports.caveats import caveats
+from lightning_nas.reports.distributions import ecdf_figure, histograms_figure, size_figure
+from lightning_nas.reports.figures import curves_figure, trials_figure
+from lightning_nas.reports.measures import Measure, find_measures
+from lightning_nas.reports.methods import Method, split_methods
+from lightning_nas.reports.output import csv_bytes, replace_files
+from lightning_nas.reports.page import Block, page
+from lightning_nas.reports.records import Record
+from lightning_nas.reports.sheets import Sheet
+
+
+def write_report(
+    trials: pa.Table, facts: dict[str, Any], folder: Path, cell: Image.Image | None = None
+) -> str:
+    """Write PNGs, CSVs and `index.html` into the folder, and return a summary for the terminal."""
+    methods = split_methods(trials, facts["methods"])
+    report = Report(methods)
+    with house_style():
+        if len(methods) == len(methods[0].seeds) == 1:
+            report.add_run(methods[0], cell)
+        else:
+            report.add_study()
+        report.add_trials()
+    warnings = caveats(methods)
+    subtitle = f"Table: {facts['table']}" if facts["table"] else "No table: all results are as measured."
+    html = page(facts["title"], subtitle, warnings, report.sections)
+    replace_files(folder, report.files() | {"index.html": html.encode()})
+    ending = "\n".join(map(sheets.printable, [*warnings, f"Report: {folder / 'index.html'}"]))
+    return "\n\n".join([*map(sheets.sheet_text, report.headlines), ending])
+
+
+class Report:
+    def __init__(self, methods: list[Method]) -> None:
+        self.methods, self.measures = methods, find_measures(methods)
+        self.sections: dict[str, list[Block]] = defaultdict(list)
+        self.headlines: list[Sheet] = []
+        self.data: dict[str, list[Record]] = defaultdict(list)
+        self.checkpoints = records.checkpoints(methods)
+        self.results = {each: records.results(each, self.checkpoints) for each in self.measures.progress}
+        self.data["results"] = [record for rows in self.results.values() for record in rows]
+        self.data["curves"] = [record for each in self.results for record in records.curves(each)]
+        self.data["winners"] = [record for method in methods for record in records.winners(method)]
+
+    def add_run(self, method: Method, cell: Image.Image | None) -> None:
+        self.headlines = [sheets.winner_sheet(method)]
+        self._show("Result", *self.headlines, None if cell is None else _drawing(cell))
+        self._show("Search", *(trials_figure(method, axis) for axis in method.spent))
+        top = self._keep("top-trials", records.top_trials(method))
+        self._show("Search", sheets.top_trials_sheet(method, top))
+        if self.measures.accuracies:
+            for measure in self.measures.progress:
+                name = f"{measure.key}-evaluations"
+                self._show("By the table", curves_figure(name, measure, [method], "evaluations"))
+
+    def add_study(self) -> None:
+        tables = {m: sheets.results_sheet(m, rows, self.checkpoints) for m, rows in self.results.items()}
+        self.headlines = [tables.pop(measure) for measure in self.measures.verdicts]
+        self.headlines.append(sheets.endings_sheet(self.methods, self.measures.accuracies))
+        self._show("Results", *self.headlines)
+        for measure in self.measures.progress:
+            for heading, suffix, methods in _groups(measure):
+                for axis in methods[0].spent:
+                    figure = curves_figure(f"{measure.key}-{axis}{suffix}", measure, methods, axis)
+                    self._show("Oracle" if measure in self.measures.oracles else heading, figure)
+        self._show("Accuracy by evaluations", *tables.values())
+        for measure in self.measures.verdicts:
+            tests = self._keep("mann-whitney", records.seed_tests(measure))
+            self._show("Which is better", sheets.seed_tests_sheet(measure, tests))
+
+    def add_trials(self) -> None:
+        for measure in self.measures.qualities:
+            name = f"{measure.key}-distribution"
+            self._show("Distributions", histograms_figure(name, measure, list(measure.values)))
+            for _, suffix, methods in _groups(measure):
+                self._show("Distributions", ecdf_figure(f"{measure.key}-ecdf{suffix}", measure, methods))
+            tests = self._keep("kolmogorov-smirnov", records.distribution_tests(measure))
+            self._show("Distributions", sheets.distribution_tests_sheet(measure, tests))
+            front = self._keep("front", records.size_front(measure))
+            self._show("Size", size_figure(measure, front), sheets.front_sheet(measure, front))
+        failures = [record for method in self.methods for record in records.failures(method)]
+        self._show("Failures", sheets.failures_sheet(self._keep("failures", failures)))
+
+    def files(self) -> dict[str, bytes]:
+        blocks = [block for section in self.sections.values() for block in section]
+        pictures = {block.name: block.png for block in blocks if isinstance(block, Picture)}
+        return pictures | {f"{name}.csv": csv_bytes(rows) for name, rows in self.data.items() if rows}
+
+    def _keep(self, name: str, rows: list[Record]) -> list[Record]:
+        self.data[name] += rows
+        return rows
+
+    def _show(self, heading: str, *blocks: Block | None) -> None:
+        """What has no data is left out, and so is a section with nothing else."""
+        for block in blocks:
+            if isinstance(block, Picture) or (block and block.rows):
+                self.sections[heading].append(block)
+
+
+def _groups(measure: Measure) -> Iterator[tuple[str, str, list[Method]]]:
+    """A heading, a suffix for files and the methods: all together, then each kind apart."""
+    yield "Progress", "", list(measure.values)
+    by_accuracy = [method for method in measure.values if method.by_accuracy]
+    by_score = [method for method in measure.values if not method.by_accuracy]
+    if by_accuracy and by_score:
+        yield "Searches by accuracy", "-by-accuracy", by_accuracy
+        yield "Searches by a score", "-by-score", by_score
+
+
+def _drawing(cell: Image.Image) -> Picture:
+    png = io.BytesIO()
+    cell.save(png, "png")
+    return Picture("winner.png", "The winner's cell", png.getvalue())
