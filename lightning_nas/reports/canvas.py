@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from PIL import Image
 
 from lightning_nas.reports.caveats import on_test_caveat
 from lightning_nas.reports.methods import Method
@@ -77,6 +78,11 @@ def look(method: Method) -> dict[str, Any]:
     }
 
 
+def staggered(order: int, count: int) -> tuple[float, float]:
+    """Where a line's markers go, so that lines that coincide can still be told apart."""
+    return 0.02 + 0.16 * order / count, 0.16
+
+
 def wrapped(text: str, width: int = 36) -> str:
     return textwrap.fill(printable(text), width, max_lines=4, placeholder="...")
 
@@ -85,7 +91,7 @@ def log_ticks(axis: Axis, low: float, high: float) -> None:
     """Plain numbers on a logarithmic axis."""
     steps = (1, 2, 5) if np.log10(high / low) < 3 else (1,)
     axis.set_major_locator(LogLocator(subs=steps))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
     axis.set_minor_formatter(NullFormatter())
 
 
@@ -99,9 +105,22 @@ def finish(axes: Axes, name: str, methods: Collection[Method], legend: Legend, n
     below: Artist = axes.xaxis.label
     for words, colour in ((note, "#555555"), (on_test_caveat(methods), "#A33000")):
         if words:
-            place = {"xycoords": ("axes fraction", below), "xytext": (0, -5), "textcoords": "offset points"}
-            below = axes.annotate(wrapped(words, 105), (0, 0), va="top", size=8, color=colour, **place)
-    figure, png = axes.get_figure(root=True), io.BytesIO()
-    assert figure is not None
-    figure.savefig(png, format="png", dpi=DPI, bbox_inches="tight")
-    return Picture(f"{name}.png", axes.get_title("left"), png.getvalue())
+            anchor = ("axes fraction", below)
+            below = axes.annotate(
+                wrapped(words, 105), (0, 0), (0, -5), anchor, "offset points", va="top", size=8, color=colour
+            )
+    figure, full_colour = axes.figure, io.BytesIO()
+    assert isinstance(figure, Figure)
+    figure.savefig(full_colour, format="png", dpi=DPI, bbox_inches="tight", pil_kwargs={"compress_level": 0})
+    return picture(name, axes.get_title("left"), Image.open(full_colour))
+
+
+def picture(name: str, caption: str, image: Image.Image) -> Picture:
+    """A palette makes the file a third of the size."""
+    png = io.BytesIO()
+    image.convert("RGB").quantize().save(png, "png", dpi=(DPI, DPI))
+    return Picture(f"{name}.png", caption, png.getvalue())
+
+
+def _short(value: float) -> str:
+    return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"

@@ -6,7 +6,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from lightning_nas.reports.canvas import COLOURS, GREY, INK, Picture, finish, log_ticks, look, new_axes
+from lightning_nas.reports.canvas import (
+    COLOURS,
+    GREY,
+    INK,
+    Picture,
+    finish,
+    log_ticks,
+    look,
+    new_axes,
+    staggered,
+)
 from lightning_nas.reports.measures import Curve, Measure, fitness_measure
 from lightning_nas.reports.methods import Axis, Method
 from lightning_nas.reports.statistics import Floats
@@ -17,12 +27,12 @@ UNLIKE_REACH = 4
 """Budgets that differ by more than this factor get a logarithmic axis."""
 
 
-def curves_figure(name: str, measure: Measure, methods: list[Method], axis: Axis) -> Picture | None:
+def curves_figure(measure: Measure, methods: list[Method], axis: Axis, suffix: str = "") -> Picture | None:
     curves = {m: curve for m in methods if np.isfinite((curve := measure.curve(m, axis)).mean).any()}
     if not curves:
         return None
     x_label, unit = _spending(axis, curves)
-    axes = new_axes(measure.title.replace(f" ({measure.unit})", ""), x_label, measure.label)
+    axes = new_axes(f"{measure.heading} of {measure.subject}", x_label, measure.label)
     mixed_costs = axis == "seconds" and len({method.facts["simulated_cost"] for method in curves}) > 1
     legend = []
     for order, (method, (budgets, mean, margin)) in enumerate(curves.items()):
@@ -30,13 +40,13 @@ def curves_figure(name: str, measure: Measure, methods: list[Method], axis: Axis
         axes.fill_between(x, mean - margin, mean + margin, color=style["color"], alpha=0.15, linewidth=0)
         if len(method.seeds) == 1:
             style["drawstyle"] = "steps-post"
-        marks = (0.02 + 0.16 * order / len(curves), 0.16) if np.isfinite(mean).sum() > 10 else None
+        marks = staggered(order, len(curves)) if np.isfinite(mean).sum() > 10 else None
         (line,) = axes.plot(x, mean, markevery=marks, **style)
         measured = " (measured)" if mixed_costs and not method.facts["simulated_cost"] else ""
         legend.append((line, method.name + measured))
     _frame_budgets(axes, axis, [curve.budgets[np.isfinite(curve.mean)] / unit for curve in curves.values()])
     _frame_values(axes, curves.values(), measure.is_regret)
-    return finish(axes, name, curves, legend, _curves_note(curves, measure))
+    return finish(axes, f"{measure.key}-{axis}{suffix}", curves, legend, _curves_note(curves, measure, axis))
 
 
 def trials_figure(method: Method, axis: Axis) -> Picture | None:
@@ -62,8 +72,15 @@ def trials_figure(method: Method, axis: Axis) -> Picture | None:
         if rows.any():
             legend.append((axes.plot(x[rows], heights[rows], **style)[0], label))
     if len(best.known(method)):
-        star = {"marker": "*", "markersize": 11, "markevery": [-1], "clip_on": False}
-        (line,) = axes.plot(x, best.values[method], drawstyle="steps-post", color=COLOURS[1], **star)
+        (line,) = axes.plot(
+            x,
+            best.values[method],
+            "*-",
+            drawstyle="steps-post",
+            color=COLOURS[1],
+            markersize=11,
+            markevery=[-1],
+        )
         legend.append((line, "Best so far"))
     if len(known):
         axes.set_ylim(padded(low, known.max(), 0.08))
@@ -105,7 +122,7 @@ def _frame_budgets(axes: Axes, axis: Axis, budgets: list[Floats]) -> None:
     if longest > UNLIKE_REACH * shortest:
         first = max(min(own[0] for own in budgets), shortest * WARM_UP / 4)
         axes.set(xscale="log", xlim=(first, longest * 1.05))
-        log_ticks(axes.xaxis, first / 10, longest)  # numbers side by side need more room
+        log_ticks(axes.xaxis, first, longest)
     else:
         axes.set_xlim(0, longest * 1.01)
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=axis == "evaluations", steps=[1, 2, 5, 10]))
@@ -119,7 +136,8 @@ def _frame_values(axes: Axes, curves: Collection[Curve], is_regret: bool) -> Non
         means.append(mean[settled])
         margins.append(np.nan_to_num(margin[known][-1]))
     low, high = min(mean.min() for mean in means), max(mean.max() for mean in means)
-    if is_regret and low > 0 and high > 8 * low:
+    above_zero = low > 0 and all(mean[-1] > margin for mean, margin in zip(means, margins, strict=True))
+    if is_regret and above_zero and high > 8 * low:
         axes.set(yscale="log", ylim=(low / 1.5, high * 1.1))
         log_ticks(axes.yaxis, low, high)
         return
@@ -128,10 +146,14 @@ def _frame_values(axes: Axes, curves: Collection[Curve], is_regret: bool) -> Non
     axes.set_ylim(max(bottom, -0.02 * top) if is_regret else bottom, top)
 
 
-def _curves_note(methods: Collection[Method], measure: Measure) -> str:
+def _curves_note(methods: Collection[Method], measure: Measure, axis: Axis) -> str:
     fewest, most = (pick(len(method.seeds) for method in methods) for pick in (min, max))
     seeds = f"{most}" if fewest == most else f"{fewest} to {most}"
     notes = [f"Mean and 95% interval across {seeds} seeds."] if most > 1 else []
-    if measure.unit and not all(method.by_accuracy for method in methods) and "oracle" not in measure.key:
-        notes.append("Dashed: searched by a score, and returns its best-scoring architecture.")
+    if most > 1 and axis == "seconds":
+        notes.append("Searches that have ended carry their best forward.")
+    if measure.is_oracle:
+        notes.append("An oracle: finding this architecture would take training all those seen.")
+    elif measure.unit and not all(method.by_accuracy for method in methods):
+        notes.append("Dashed: searched by a score, so the best-scoring architecture is returned.")
     return " ".join(notes)

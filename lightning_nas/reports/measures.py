@@ -32,8 +32,12 @@ class Measure:
     values: dict[Method, Floats]
 
     @property
+    def heading(self) -> str:
+        return self.name[:1].upper() + self.name[1:]
+
+    @property
     def label(self) -> str:
-        return self.name[:1].upper() + self.name[1:] + (f" ({self.unit})" if self.unit else "")
+        return self.heading + (f" ({self.unit})" if self.unit else "")
 
     @property
     def title(self) -> str:
@@ -42,6 +46,10 @@ class Measure:
     @property
     def is_regret(self) -> bool:
         return self.key == "regret"
+
+    @property
+    def is_oracle(self) -> bool:
+        return self.key.startswith("oracle")
 
     def known(self, method: Method) -> Floats:
         return self.values[method][np.isfinite(self.values[method])]
@@ -86,18 +94,18 @@ def _by_table(methods: list[Method], columns: list[str]) -> Measures:
         return Measure(column.replace("_", "-"), ACCURACIES[column], "%", subject, values)
 
     def oracle(column: str) -> Measure:
-        trials = accuracy(column, "trial", "the best architecture seen, which the search cannot identify")
-        values = {method: method.running(np.fmax, trials.values[method]) for method in by_score}
+        trials = accuracy(column, "trial", "the best architecture seen")
+        values = {method: method.running(np.fmax, trials.values[method]) for method in methods}
         return Measure(f"oracle-{trials.key}", f"oracle {trials.name}", "%", trials.subject, values)
 
-    by_score = [method for method in methods if not method.by_accuracy]
+    any_by_score = not all(method.by_accuracy for method in methods)
     regrets = {method: method.column("regret") for method in methods}
     returned = "the architecture returned"
     return Measures(
         [Measure("regret", f"regret in {ACCURACIES[columns[0]]}", "points", returned, regrets)],
         [accuracy(column, "best", returned) for column in columns],
-        [oracle(column) for column in columns if by_score],
-        [accuracy(columns[0], "trial", "every paid trial, by the table")],
+        [oracle(column) for column in columns if any_by_score],
+        [accuracy(columns[0], "trial", "all paid trials")],
     )
 
 
@@ -117,7 +125,7 @@ def _by_fitness(methods: list[Method]) -> Measures:
         each_kind("the architecture returned", lambda method: method.column("best_fitness")),
         [],
         [],
-        each_kind("every full trial", lambda m: np.where(m.is_full, m.column("fitness"), np.nan)),
+        each_kind("all full trials", lambda m: np.where(m.is_full, m.column("fitness"), np.nan)),
     )
 
 

@@ -38,15 +38,11 @@ class Method:
 
     def winner_rows(self) -> list[int]:
         """The full trial of the architecture returned, for each seed that has one."""
-        architectures, best = self.rows["architecture"], self.rows["best"]
-        return [
-            run.start + int(row)
-            for run in self.runs
-            for row in np.flatnonzero(
-                pc.equal(architectures[run], best[run.stop - 1]).fill_null(False).to_numpy()
-                & self.is_full[run]
-            )[:1]
-        ]
+        rows = []
+        for run in self.runs:
+            same = pc.equal(self.rows["architecture"][run], self.rows["best"][run.stop - 1]).fill_null(False)
+            rows += (run.start + np.flatnonzero(same.to_numpy() & self.is_full[run])[:1]).tolist()
+        return rows
 
     def running(self, operation: np.ufunc, values: Floats) -> Floats:
         """Accumulate within each seed."""

@@ -28,7 +28,7 @@ table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabul
 th, td { padding: .3rem .75rem; text-align: right; vertical-align: top; border-bottom: 1px solid #eee; }
 th { position: sticky; top: 0; background: #f3f4f6; vertical-align: bottom; }
 td { white-space: nowrap; }
-.words { text-align: left; white-space: normal; overflow-wrap: break-word; max-width: 48rem; }
+.words { text-align: left; white-space: normal; overflow-wrap: break-word; max-width: 58rem; }
 """
 
 

@@ -1,6 +1,5 @@
 """The report of a run or a study: which figures and tables it has, in the order of its page."""
 
-import io
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +9,7 @@ import pyarrow as pa
 from PIL import Image
 
 from lightning_nas.reports import records, sheets
-from lightning_nas.reports.canvas import Picture, house_style
+from lightning_nas.reports.canvas import Picture, house_style, picture
 from lightning_nas.reports.caveats import caveats
 from lightning_nas.reports.distributions import ecdf_figure, histograms_figure, size_figure
 from lightning_nas.reports.figures import curves_figure, trials_figure
@@ -56,25 +55,29 @@ class Report:
 
     def add_run(self, method: Method, cell: Image.Image | None) -> None:
         self.headlines = [sheets.winner_sheet(method)]
-        self._show("Result", *self.headlines, None if cell is None else _drawing(cell))
+        self._show(
+            "Result", *self.headlines, None if cell is None else picture("winner", "The winning cell", cell)
+        )
         self._show("Search", *(trials_figure(method, axis) for axis in method.spent))
         top = self._keep("top-trials", records.top_trials(method))
         self._show("Search", sheets.top_trials_sheet(method, top))
         if self.measures.accuracies:
             for measure in self.measures.progress:
-                name = f"{measure.key}-evaluations"
-                self._show("By the table", curves_figure(name, measure, [method], "evaluations"))
+                self._show("By the table", curves_figure(measure, [method], "evaluations"))
 
     def add_study(self) -> None:
         tables = {m: sheets.results_sheet(m, rows, self.checkpoints) for m, rows in self.results.items()}
         self.headlines = [tables.pop(measure) for measure in self.measures.verdicts]
         self.headlines.append(sheets.endings_sheet(self.methods, self.measures.accuracies))
         self._show("Results", *self.headlines)
-        for measure in self.measures.progress:
+        for measure in [*self.measures.verdicts, *self.measures.accuracies]:
             for heading, suffix, methods in _groups(measure):
                 for axis in methods[0].spent:
-                    figure = curves_figure(f"{measure.key}-{axis}{suffix}", measure, methods, axis)
-                    self._show("Oracle" if measure in self.measures.oracles else heading, figure)
+                    self._show(heading, curves_figure(measure, methods, axis, suffix))
+        for measure in self.measures.oracles:  # not against cost, since nobody paid for what an oracle knows
+            for _, suffix, methods in _groups(measure):
+                if not all(method.by_accuracy for method in methods):
+                    self._show("Oracle", curves_figure(measure, methods, "evaluations", suffix))
         self._show("Accuracy by evaluations", *tables.values())
         for measure in self.measures.verdicts:
             tests = self._keep("mann-whitney", records.seed_tests(measure))
@@ -82,10 +85,9 @@ class Report:
 
     def add_trials(self) -> None:
         for measure in self.measures.qualities:
-            name = f"{measure.key}-distribution"
-            self._show("Distributions", histograms_figure(name, measure, list(measure.values)))
+            self._show("Distributions", histograms_figure(measure))
             for _, suffix, methods in _groups(measure):
-                self._show("Distributions", ecdf_figure(f"{measure.key}-ecdf{suffix}", measure, methods))
+                self._show("Distributions", ecdf_figure(measure, methods, suffix))
             tests = self._keep("kolmogorov-smirnov", records.distribution_tests(measure))
             self._show("Distributions", sheets.distribution_tests_sheet(measure, tests))
             front = self._keep("front", records.size_front(measure))
@@ -117,9 +119,3 @@ def _groups(measure: Measure) -> Iterator[tuple[str, str, list[Method]]]:
     if by_accuracy and by_score:
         yield "Searches by accuracy", "-by-accuracy", by_accuracy
         yield "Searches by a score", "-by-score", by_score
-
-
-def _drawing(cell: Image.Image) -> Picture:
-    png = io.BytesIO()
-    cell.save(png, "png")
-    return Picture("winner.png", "The winner's cell", png.getvalue())

@@ -35,10 +35,11 @@ def results_sheet(measure: Measure, records: list[Record], budgets: list[int]) -
 
 
 def endings_sheet(methods: list[Method], accuracies: list[Measure]) -> Sheet:
+    mixed = len({method.fitness_name for method in methods}) > 1
     rows = [
         {
             "Method": method.name,
-            "Searched by": method.fitness_name,
+            **({"Searched by": method.fitness_name} if mixed else {}),
             "Seeds": str(len(method.seeds)),
             "Evaluations": f"{len(method.rows) / len(method.seeds):,.0f}",
             "Cost": _cost_text(method),
@@ -46,7 +47,7 @@ def endings_sheet(methods: list[Method], accuracies: list[Measure]) -> Sheet:
         | {each.label: _estimate_text(each, *map(float, estimate(each.final(method)))) for each in accuracies}
         for method in methods
     ]
-    note = "Means across seeds. A search that ends early carries its best forward to the end of its budget."
+    note = "Means across seeds. A search that ends early carries its best forward."
     return Sheet("At the end", rows, note, ("Method", "Searched by"))
 
 
@@ -168,7 +169,7 @@ def sheet_text(sheet: Sheet) -> str:
         align, width = str.ljust if heading in sheet.words else str.rjust, max(map(len, cells))
         columns.append([align(cell, width) for cell in cells])
     body = [f"  {'  '.join(cells)}".rstrip() for cells in zip(*columns, strict=True)]
-    return "\n".join(filter(None, [printable(sheet.title), *body]))
+    return "\n".join(filter(None, [printable(sheet.title), *body, sheet.note]))
 
 
 def printable(text: str) -> str:
