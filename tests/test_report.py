@@ -165,7 +165,7 @@ def test_checkpoints_stop_at_each_methods_budget():
 def test_methods_are_compared_at_their_common_budget(axis, budget):
     runs = [looked_up("long", seed, [0.1 + seed / 100, 0.9]) for seed in range(3)]
     runs += [looked_up("short", seed, [0.5 + seed / 100]) for seed in range(3)]
-    _, measures = analyse(runs, long=about(evaluations=2), short=about(**{axis: budget}))
+    _, measures = analyse(runs, long=about(evaluations=2, seconds=999), short=about(**{axis: budget}))
     (test,) = records.seed_tests(measures.verdicts[0])
     assert (test["method"], test["axis"], test["budget"], test["chance_better"]) == ("long", axis, budget, 0)
     assert (test["mean"], test["other_mean"], test["p_holm"]) == pytest.approx((89, 49, 0.1))

@@ -34,10 +34,10 @@ def curves_figure(measure: Measure, methods: list[Method], axis: Axis, suffix: s
     x_label, unit = _spending(axis, curves)
     axes = new_axes(f"{measure.heading} of {measure.subject}", x_label, measure.label)
     mixed_costs = axis == "seconds" and len({method.facts["simulated_cost"] for method in curves}) > 1
-    legend = []
+    legend, shade = [], float(np.clip(0.6 / len(curves), 0.06, 0.15))  # many bands add up to mud
     for order, (method, (budgets, mean, margin)) in enumerate(curves.items()):
         style, x = look(method), budgets / unit
-        axes.fill_between(x, mean - margin, mean + margin, color=style["color"], alpha=0.15, linewidth=0)
+        axes.fill_between(x, mean - margin, mean + margin, color=style["color"], alpha=shade, linewidth=0)
         if len(method.seeds) == 1:
             style["drawstyle"] = "steps-post"
         marks = staggered(order, len(curves)) if np.isfinite(mean).sum() > 10 else None

@@ -73,7 +73,14 @@ def split_methods(trials: pa.Table, facts: dict[str, dict[str, Any]]) -> list[Me
 
 def common_budget(first: Method, second: Method) -> tuple[Axis, float]:
     """The most that both were allowed: in seconds if that limited either, and their seconds are alike."""
-    timed = first.facts["budget"].get("seconds") or second.facts["budget"].get("seconds")
+    timed = _limited_by_seconds(first) or _limited_by_seconds(second)
     alike = first.facts["simulated_cost"] == second.facts["simulated_cost"]
     axis: Axis = "seconds" if timed and alike else "evaluations"
     return axis, min(first.reach[axis], second.reach[axis])
+
+
+def _limited_by_seconds(method: Method) -> bool:
+    budget = method.facts["budget"]
+    if not budget.get("seconds"):
+        return False
+    return not budget.get("evaluations") or method.spent["seconds"].max() >= budget["seconds"]
