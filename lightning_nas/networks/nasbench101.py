@@ -62,8 +62,9 @@ class Cell(nn.Module):
         super().__init__()
         self.widths = list(widths)
         self.sources = [np.flatnonzero(column).tolist() for column in adjacency.T]
+        projected = np.flatnonzero(adjacency[0]).tolist()
         self.projections = nn.ModuleDict(
-            {str(vertex): _unit(widths[0], widths[vertex], 1) for vertex in np.flatnonzero(adjacency[0])}
+            {str(vertex): _unit(widths[0], widths[vertex], 1) for vertex in projected}
         )
         self.operations = nn.ModuleList(
             _operation(name, width) for name, width in zip(operations, widths[1:-1], strict=True)
