@@ -16,7 +16,7 @@ from lightning_nas.errors import require
 from lightning_nas.evaluators import Evaluator, Naswt, TableLookup
 from lightning_nas.files import home
 from lightning_nas.fitting import Runner
-from lightning_nas.searchers import Searcher
+from lightning_nas.searchers import GuidedEvolution, Searcher
 from lightning_nas.spaces import Space
 from lightning_nas.tables import open_table
 from lightning_nas.task import Task
@@ -29,8 +29,8 @@ class SearchModule(LightningModule):
 
     Args:
         space: What is searched.
-        searcher: The algorithm.
         evaluator: How an architecture is measured.
+        searcher: The algorithm. By default GuidedEvolution.
         budget: When to stop.
         limits: Bounds on the full-size network.
         report_table: True accuracies, for reports only. By default the evaluator's table.
@@ -41,8 +41,8 @@ class SearchModule(LightningModule):
     def __init__(
         self,
         space: Space,
-        searcher: Searcher,
         evaluator: Evaluator,
+        searcher: Searcher | None = None,
         budget: Budget = Budget(),  # noqa: B008
         limits: Limits = Limits(),  # noqa: B008
         report_table: str | None = None,
@@ -52,7 +52,7 @@ class SearchModule(LightningModule):
         super().__init__()
         require(0 <= seed < 2**32, f"The seed must be a whole number from 0 to {2**32 - 1}, not {seed}.")
         self.space = space
-        self.searcher = searcher
+        self.searcher = searcher or GuidedEvolution()
         self.evaluator = evaluator
         self.budget = budget
         self.limits = limits

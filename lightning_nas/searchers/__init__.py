@@ -2,6 +2,7 @@
 
 from lightning_nas.searchers.base import Searcher, Start
 from lightning_nas.searchers.genetic import GeneticAlgorithm
+from lightning_nas.searchers.guided import GuidedEvolution
 from lightning_nas.searchers.local_search import LocalSearch
 from lightning_nas.searchers.nas_ea_fa import NasEaFa
 from lightning_nas.searchers.random_search import RandomSearch
@@ -9,6 +10,7 @@ from lightning_nas.searchers.regularized import RegularizedEvolution
 
 __all__ = [
     "GeneticAlgorithm",
+    "GuidedEvolution",
     "LocalSearch",
     "NasEaFa",
     "RandomSearch",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lightning_nas.problem import Problem
-from lightning_nas.searchers.population import Population
+from lightning_nas.searchers.population import Population, tournament_size
 from lightning_nas.spaces import Genomes
 
 TOURNAMENT_SHARE = 0.2
@@ -21,7 +21,8 @@ def evolve(
     """Every child of every generation, with its estimated fitness."""
     offspring = parents[:0]
     for _ in range(generations):
-        winners = parents.tournament(population_size, int(TOURNAMENT_SHARE * len(parents)), problem.rng)
+        size = tournament_size(TOURNAMENT_SHARE, parents)
+        winners = parents.tournament(population_size, size, problem.rng)
         children = problem.mutate(winners)
         parents = Population(children, estimate(children))
         offspring += parents

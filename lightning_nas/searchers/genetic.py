@@ -4,7 +4,7 @@ import numpy as np
 
 from lightning_nas.errors import require, require_positive
 from lightning_nas.searchers.base import Searcher, Start
-from lightning_nas.searchers.population import Population, Replacement, Selection
+from lightning_nas.searchers.population import Population, Replacement, Selection, tournament_size
 from lightning_nas.spaces import Genomes
 
 
@@ -16,7 +16,7 @@ class GeneticAlgorithm(Searcher):
         children: Children in a generation. By default a whole population if they replace the oldest or
             compete with their parents, and otherwise half of one.
         selection: How parents are chosen.
-        tournament_share: The share of the population that enters each tournament.
+        tournament_share: The share of the population that enters each tournament, at least two.
         crossover_rate: The share of children that have two parents.
         replacement: Whose places the children take, or `best` for the survival of the best of all.
         generations: Stop after this many generations, the first included.
@@ -89,7 +89,7 @@ class GeneticAlgorithm(Searcher):
     def _select(self, population: Population, count: int) -> Genomes:
         if self.selection == "tournament":
             return population.tournament(
-                count, int(self.tournament_share * len(population)), self.problem.rng
+                count, tournament_size(self.tournament_share, population), self.problem.rng
             )
         return population.lottery(count, self.selection, self.problem.rng)
 

@@ -1,4 +1,4 @@
-"""NAS-EA-FA V2 (Pan and Yao, 2021): evolution on a surrogate, with real evaluations of the best and the new."""
+"""NAS-EA-FA V2 (Pan and Yao, 2021): evolution on a surrogate, paying for the best and the new."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class NasEaFa(Searcher):
         population_size: P, the children in each generation of the inner GA.
         top_k: K.
         distant_h: H.
-        generations: G, the generations of the inner GA.
+        inner_generations: G, the generations of the inner GA.
         iterations: T. By default the budget ends the search.
         start: How the first pool is chosen.
     """
@@ -32,20 +32,23 @@ class NasEaFa(Searcher):
         population_size: int = 10,
         top_k: int = 3,
         distant_h: int = 2,
-        generations: int = 10,
+        inner_generations: int = 10,
         iterations: int | None = None,
         start: Start = "random",
     ) -> None:
         super().__init__(start)
         require_positive(
-            population_size=population_size, top_k=top_k, generations=generations, iterations=iterations
+            population_size=population_size,
+            top_k=top_k,
+            inner_generations=inner_generations,
+            iterations=iterations,
         )
         require(distant_h >= 0, f"distant_h must be 0 or more, but is {distant_h}.")
         self.surrogate = surrogate or XGBoost()
         self.population_size = population_size
         self.top_k = top_k
         self.distant_h = distant_h
-        self.generations = generations
+        self.inner_generations = inner_generations
         self.iterations = iterations
         self.iteration = 0
         self.parents: Population
@@ -62,7 +65,9 @@ class NasEaFa(Searcher):
         isomorphs, rows = problem.space.isomorphs(history.genomes[labelled])
         self.surrogate.fit(problem, isomorphs, history.fitness[labelled][rows])
         # 2. Run the inner GA on predicted fitness, from the architectures just evaluated.
-        pool = evolve(problem, self.parents, self.surrogate.predict, self.population_size, self.generations)
+        pool = evolve(
+            problem, self.parents, self.surrogate.predict, self.population_size, self.inner_generations
+        )
         # 3. Of all its children, evaluate the K best and the H most distant.
         batch = self._top_and_distant(pool.genomes[best_first(pool.fitness)])
         self.predicted = self.surrogate.predict(batch) if len(batch) else None

@@ -33,7 +33,7 @@ class Population:
 
     def tournament(self, count: int, size: int, rng: np.random.Generator) -> Genomes:
         """The winners of `count` tournaments, each among `size` individuals drawn with replacement."""
-        entrants = rng.integers(len(self), size=(count, max(size, 1)))
+        entrants = rng.integers(len(self), size=(count, size))
         return self.genomes[entrants[np.arange(count), self.fitness[entrants].argmax(axis=1)]]
 
     def lottery(self, count: int, selection: Selection, rng: np.random.Generator) -> Genomes:
@@ -61,3 +61,8 @@ class Population:
             case "random":
                 by_claim = rng.permutation(len(self))
         return self[np.sort(by_claim[: max(size - len(children), 0)])] + children
+
+
+def tournament_size(share: float, population: Population) -> int:
+    """At least two, since a tournament of one selects nothing."""
+    return max(2, int(share * len(population)))

@@ -7,6 +7,8 @@ from lightning_nas.searchers.base import Searcher, Start
 from lightning_nas.searchers.population import Population
 from lightning_nas.spaces import Genomes
 
+TRIES = 20
+
 
 class RegularizedEvolution(Searcher):
     """Change one gene of the best of a sample, and let the oldest individual die.
@@ -36,8 +38,13 @@ class RegularizedEvolution(Searcher):
         if self.population is None:
             return self.first(self.population_size)
         count = self.batch_size or self.problem.devices
-        parents = self.population.tournament(count, self.sample_size, self.problem.rng)
-        return self.problem.mutate(parents, one_gene=True)
+        children = self.population.tournament(TRIES * count, self.sample_size, self.problem.rng)
+        # A known child teaches nothing. Once all near the best are known, take further steps.
+        for _ in range(TRIES):
+            children = self.problem.mutate(children, one_gene=True)
+            if len(unknown := self.problem.unknown(children)) >= count:
+                break
+        return unknown[:count]
 
     def tell(self, genomes: Genomes, fitness: np.ndarray) -> None:
         children = Population(genomes, fitness)

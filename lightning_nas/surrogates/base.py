@@ -1,11 +1,24 @@
 """The interface of every surrogate."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from lightning_nas.problem import Problem
 from lightning_nas.spaces import Genomes
+
+
+class Belief(NamedTuple):
+    """What a surrogate expects of some architectures, and how sure it is."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    covariance: Callable[[int], np.ndarray]
+    """Of one of the architectures with all of them."""
+    noise: float
+    """The variance of one evaluation."""
 
 
 class Surrogate(ABC):
@@ -17,3 +30,8 @@ class Surrogate(ABC):
 
     @abstractmethod
     def predict(self, genomes: Genomes) -> np.ndarray: ...
+
+    def belief(self, genomes: Genomes) -> Belief:
+        """Predictions with their uncertainty. By default there is none, so a search on them is greedy."""
+        certain = np.zeros(len(genomes))
+        return Belief(self.predict(genomes), certain, lambda _: certain, noise=1.0)

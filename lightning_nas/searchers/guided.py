@@ -1,0 +1,141 @@
+"""Evolution on a surrogate's optimistic estimate."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from lightning_nas.errors import require, require_positive
+from lightning_nas.searchers.base import Searcher, Start, best_first
+from lightning_nas.searchers.optimism import hopeful_and_diverse
+from lightning_nas.searchers.population import Population
+from lightning_nas.spaces import Genomes
+from lightning_nas.surrogates.base import Surrogate
+from lightning_nas.surrogates.gaussian_process import GaussianProcess
+
+PARENTS = 12
+IMMIGRANTS = 100
+FINALISTS = 5
+MOST_ROWS_TO_FIT = 600
+# With a short schedule on offer:
+HEAD_START = 1.5  # the short trainings before the first full one cost as much as this many full ones
+SHORT_PER_FULL = 2
+FULL_WEIGHT = 0.5
+
+
+class GuidedEvolution(Searcher):
+    """Breeds from the best so far, and evaluates the children that the surrogate is most hopeful about.
+
+    If the evaluator has a short schedule, every architecture gets that first, and the promising ones are
+    then trained in full.
+
+    Args:
+        surrogate: Predicts fitness. GaussianProcess by default; one without uncertainty searches greedily.
+        optimism: The standard deviations that are added to each prediction.
+        batch_size: Architectures proposed at once. By default one for each device.
+        start: How the first architectures are chosen.
+    """
+
+    pure_ask = True
+
+    def __init__(
+        self,
+        surrogate: Surrogate | None = None,
+        optimism: float = 3.0,
+        batch_size: int | None = None,
+        start: Start = "largest",
+    ) -> None:
+        super().__init__(start)
+        require_positive(batch_size=batch_size)
+        require(optimism >= 0, f"optimism must be 0 or more, but is {optimism}.")
+        self.surrogate = surrogate or GaussianProcess()
+        self.optimism = optimism
+        self.batch_size = batch_size
+        self._fitted_at = 0
+
+    def ask(self) -> Genomes:
+        count = self.batch_size or self.problem.devices
+        if not np.isfinite(self.problem.history.fitness).any():
+            return self.first(max(count, 2))
+        self._fit()
+        # 1. Fill the batch with the full trainings that are due, then with the most hopeful children.
+        promoted = self._most_hopeful(self._awaiting_full(), min(count, self._full_due()), optimism=1)
+        batch = np.vstack(
+            [promoted, self._most_hopeful(self._children(count), count - len(promoted), self.optimism)]
+        )
+        # 2. Once the space has run out, only full trainings remain.
+        if not len(batch):
+            batch = self._most_hopeful(self._awaiting_full(), count, optimism=1)
+        self.predicted = self.surrogate.predict(batch) if len(batch) else None
+        return batch
+
+    def epochs(self, genomes: Genomes) -> list[int]:
+        """A new architecture gets the shortest schedule, and one that is asked for again the longest."""
+        schedules, known = self.problem.schedules, self.problem.known
+        return [schedules[-1] if key in known else schedules[0] for key in self.problem.keys(genomes)]
+
+    def best(self) -> int | None:
+        """One lucky training should not decide: each result counts as much as what the surrogate expects."""
+        history = self.problem.history
+        full = np.flatnonzero((history.epochs == self.problem.schedules[-1]) & np.isfinite(history.fitness))
+        if not len(full):
+            return None
+        self._fit()
+        results = Population(history.genomes[full], normal_scores(history.fitness[full]))
+        finalists = best_first(results.fitness)[:FINALISTS]
+        verdicts = results.fitness[finalists] + self.surrogate.predict(results.genomes[finalists])
+        return int(full[finalists[verdicts.argmax()]])
+
+    def _fit(self) -> None:
+        """Fit the surrogate to the ranks of the first trainings, corrected by those of any full ones."""
+        problem, history = self.problem, self.problem.history
+        if self._fitted_at == len(history):
+            return
+        first = history.epochs == problem.schedules[0]
+        evaluated = Population(history.genomes[first], normal_scores(history.fitness[first]))
+        if not first.all():
+            rows = {key: row for row, key in enumerate(problem.keys(evaluated.genomes))}
+            promoted = [rows[key] for key in problem.keys(history.genomes[~first])]
+            evaluated.fitness[promoted] += FULL_WEIGHT * normal_scores(history.fitness[~first])
+        self._evaluated = evaluated = evaluated.fittest(len(evaluated))
+        if len(evaluated) > MOST_ROWS_TO_FIT:  # all of the best, and an even spread of the rest
+            half = MOST_ROWS_TO_FIT // 2
+            evaluated = evaluated[np.r_[:half, np.linspace(half, len(evaluated) - 1, half, dtype=int)]]
+        self.surrogate.fit(problem, evaluated.genomes, evaluated.fitness)
+        self._fitted_at = len(history)
+
+    def _children(self, count: int) -> Genomes:
+        """Every single mutation of the best so far, and some random architectures."""
+        problem = self.problem
+        # A gene can only change in ways that its vertex order allows, so each parent takes a random one.
+        isomorphs, rows = problem.space.isomorphs(self._evaluated.genomes[:PARENTS])
+        shuffled = problem.rng.permutation(len(rows))
+        parents = isomorphs[shuffled[np.unique(rows[shuffled], return_index=True)[1]]]
+        return problem.unknown(
+            np.vstack([problem.space.neighbours(parents), problem.sample(max(IMMIGRANTS, count))])
+        )
+
+    def _most_hopeful(self, pool: Genomes, count: int, optimism: float) -> Genomes:
+        if count <= 0 or not len(pool):
+            return pool[:0]
+        return pool[hopeful_and_diverse(self.surrogate.belief(pool), count, optimism)]
+
+    def _awaiting_full(self) -> Genomes:
+        """The architectures that have had a short training, and no full one."""
+        problem, history = self.problem, self.problem.history
+        full = history.epochs == problem.schedules[-1]
+        short = history.genomes[~full & np.isfinite(history.fitness)]
+        return (
+            short[~np.isin(problem.keys(short), problem.keys(history.genomes[full]))] if len(short) else short
+        )
+
+    def _full_due(self) -> int:
+        schedules, epochs = self.problem.schedules, self.problem.history.epochs
+        full = int((epochs == schedules[-1]).sum())
+        head_start = HEAD_START * schedules[-1] / max(schedules[0], 1)
+        return int((len(epochs) - full - head_start) // SHORT_PER_FULL) + 1 - full
+
+
+def normal_scores(fitness: np.ndarray) -> np.ndarray:
+    """Ranks as normal quantiles: hopeless cells do not swamp the good ones, and failures simply come last."""
+    ordered = np.sort(fitness)
+    ranks = (np.searchsorted(ordered, fitness, "left") + np.searchsorted(ordered, fitness, "right")) / 2
+    return ndtri(ranks / len(fitness))
