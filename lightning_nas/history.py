@@ -9,9 +9,9 @@ class History:
     """The paid trials, in the order proposed. A trial that gave no fitness has minus infinity."""
 
     def __init__(self, genes: int) -> None:
-        self._genomes = np.empty((64, genes), dtype=np.int64)
-        self._epochs = np.empty(64, dtype=np.int64)
-        self._fitness = np.empty(64)
+        self._genomes: Genomes = np.empty((64, genes), dtype=np.int64)
+        self._epochs: np.ndarray = np.empty(64, dtype=np.int64)
+        self._fitness: np.ndarray = np.empty(64)
         self._length = 0
 
     def __len__(self) -> int:

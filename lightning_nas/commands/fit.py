@@ -1,17 +1,17 @@
 """`fit`: one search."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_nas.commands.parsing import DEFAULT_SEARCHER, Parser, lasting_settings, logs_folder
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.run_folder import RunFolder, new_version, read_stamp, versions
-from lightning_nas.errors import require
+from lightning_nas.errors import UserError, require
 from lightning_nas.quiet import quiet_lightning
 from lightning_nas.trainer import SearchTrainer
 
@@ -40,7 +40,7 @@ class FitCommand(LightningCLI):
         parser.add_argument(
             "--run_dir",
             type=str | None,
-            help="The run's folder; a run that it holds is continued. By default a new logs/CONFIG/version_N.",
+            help="A run in this folder is continued. By default a new logs/CONFIG/version_N.",
         )
         parser.add_argument(
             "--ckpt_path",
@@ -49,23 +49,30 @@ class FitCommand(LightningCLI):
         )
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.set_defaults({"model.searcher": DEFAULT_SEARCHER})
         parser.link_arguments("seed_everything", "model.seed")
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = parser.parse_args(self.arguments)
+        if self.config.model.get("searcher") is None:
+            self.config = parser.parse_args([*self.arguments, "--model.searcher", DEFAULT_SEARCHER])
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         self.checkpoint = (
             None if self.config.ckpt_path in (None, "last") else Path(self.config.ckpt_path).expanduser()
         )
         self.folder = self._choose_folder()
-        return super().instantiate_trainer(default_root_dir=self.folder.path)
+        try:
+            return super().instantiate_trainer(default_root_dir=self.folder.path)
+        except (MisconfigurationException, ValueError) as error:
+            self.folder.remove_if_empty()
+            raise UserError(
+                f"The `trainer` settings need a change. {' '.join(str(error).split())}"
+            ) from error
 
     def fit(self) -> None:
         self._fix_batch_size()
         self.config.ckpt_path = None
-        text = self.parser.dump(self.config, skip_none=False)
+        text = self.parser.dump(self.config, skip_unset=False)
         self.trainer.fit(
             self.model, self.datamodule, self.checkpoint, lasting_settings(yaml.safe_load(text)), text
         )
@@ -77,19 +84,17 @@ class FitCommand(LightningCLI):
             origin = RunFolder.of_checkpoint(self.checkpoint)
             require(
                 not run_dir or RunFolder(run_dir).path.resolve() == origin.path.resolve(),
-                f"{self.checkpoint} belongs to the run in {origin.path}. Leave out --run_dir to continue that "
-                "run, or copy its folder and continue the copy.",
+                f"{self.checkpoint} belongs to the run in {origin.path}. Leave out --run_dir to continue "
+                "that run, or copy its folder and continue the copy.",
             )
             return origin
         if self.config.ckpt_path == "last":
             places = [run_dir] if run_dir else [path for _, path in sorted(versions(logs).items())]
             runs = [folder for folder in map(RunFolder, places) if folder.stamp.exists()]
-            require(
-                runs, f"There is no run to continue in {run_dir or logs}. Leave out --ckpt_path to start one."
-            )
+            require(runs, f"{run_dir or logs} has no run to continue. Leave out --ckpt_path to start one.")
             return runs[-1]
         # In a new run only rank 0 touches the folder, so the others need not know which it is.
-        return RunFolder(run_dir or (new_version(logs) if rank_zero_only.rank == 0 else logs))
+        return RunFolder(run_dir or rank_zero_only(new_version)(logs) or logs)
 
     def _fix_batch_size(self) -> None:
         """Write down a batch size that follows the device count, so that the run continues on any."""
@@ -105,5 +110,4 @@ def main(arguments: list[str]) -> None:
     try:
         command.fit()
     finally:
-        with suppress(OSError):
-            command.folder.path.rmdir()  # succeeds only if the run was refused before it began
+        command.folder.remove_if_empty()

@@ -9,11 +9,12 @@ from jsonargparse import Namespace
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.cli import LightningArgumentParser
 
-import lightning_nas.surrogates  # noqa: F401  (configs name imported classes without their module)
+from lightning_nas.commands.mistakes import explain
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.errors import UserError
 
-DEFAULT_SEARCHER = {"class_path": "lightning_nas.searchers.NasEaFa"}
+DEFAULT_SEARCHER = "GuidedEvolution"
+"""Filled in after parsing. As the parser's default, it would hand its settings on to any other searcher."""
 MAY_CHANGE = re.compile(r"model\.(budget\..*|report_table|seed|evaluator\.table)|data\.root")
 """Settings that leave stored trials meaning what they did. A table is known by its content instead."""
 
@@ -22,14 +23,23 @@ class Parser(LightningArgumentParser):
     """Raises `UserError` in place of printing the usage and exiting."""
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        raise UserError(message) from ex
+        if not self.exit_on_error:  # an inner parser, whose complaint the outer one passes on
+            super().error(message, ex)
+        raise UserError(explain(message, (action.dest for action in self._actions))) from ex
+
+    def instantiate_classes(self, *args: Any, **kwargs: Any) -> Namespace:
+        try:
+            return self.instantiate(*args, **kwargs)
+        except ValueError as error:
+            if str(error).startswith("Does not validate"):  # how an optional setting reports any exception
+                self.error(str(error), error)
+            raise
 
 
 def add_search_arguments(parser: LightningArgumentParser) -> None:
     """The `model` and `data` of a study, which gives out the seeds itself."""
     parser.add_class_arguments(SearchModule, "model", skip={"seed"})
     parser.add_subclass_arguments(LightningDataModule, "data", fail_untyped=False)
-    parser.set_defaults({"model.searcher": DEFAULT_SEARCHER})
 
 
 def lasting_settings(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,13 @@ from typing import Any
 import yaml
 from jsonargparse import Namespace
 
-from lightning_nas.commands.parsing import Parser, add_search_arguments, lasting_settings, logs_folder
+from lightning_nas.commands.parsing import (
+    DEFAULT_SEARCHER,
+    Parser,
+    add_search_arguments,
+    lasting_settings,
+    logs_folder,
+)
 from lightning_nas.commands.report import report_study
 from lightning_nas.commands.runner import standalone_runner
 from lightning_nas.engine.run_folder import locked, new_version
@@ -60,7 +66,7 @@ def main(arguments: list[str]) -> None:
         require(
             name in config.methods, f"There is no method {name!r}. Choose from {', '.join(config.methods)}."
         )
-    text = parser.dump(Namespace({**vars(config), "only": [], "rerun": []}), skip_none=False)
+    text = parser.dump(Namespace({**vars(config), "only": [], "rerun": []}), skip_unset=False)
     methods = _methods(config, yaml.safe_load(text))
     alone = config.accelerator != "cpu" or any(method.module.limits.latency_ms for method in methods)
 
@@ -89,13 +95,15 @@ def _methods(config: Namespace, plain: dict[str, Any]) -> list[Method]:
             continue
         try:
             require("space" not in replaced, "A study has one space. Move `space` to `model`.")
-            parsed = parser.parse_object({"model": plain["model"] | replaced, "data": plain.get("data")})
+            model = plain["model"] | replaced
+            model["searcher"] = model["searcher"] or DEFAULT_SEARCHER
+            parsed = parser.parse_object({"model": model, "data": plain.get("data")})
             if config.start:
                 require(
                     "start" in parsed.model.searcher.get("init_args", {}), "Its searcher takes no `start`."
                 )
                 parsed.model.searcher.init_args.start = config.start
-            settings = lasting_settings(yaml.safe_load(parser.dump(parsed, skip_none=False)))
+            settings = lasting_settings(yaml.safe_load(parser.dump(parsed, skip_unset=False)))
             module = parser.instantiate_classes(Namespace(model=parsed.model)).model
             if not module.truth_source:
                 module.report_table = base.model.truth_source

@@ -12,7 +12,7 @@ Paid = dict[tuple[int, int], int]
 
 
 class Generation:
-    """One batch. Repeats and equivalents get an earlier trial's answer; invalid and oversized cells get none."""
+    """One batch. A known architecture gets its earlier answer, and an invalid or oversized one gets none."""
 
     def __init__(self, genomes: Genomes, epochs: list[int]) -> None:
         self.genomes = genomes.copy()

@@ -41,7 +41,7 @@ class Limits:
             torch.zeros(1, device=self.latency_device).cpu()
         except (RuntimeError, AssertionError):
             raise UserError(
-                f"This machine has no latency_device {self.latency_device!r}. Name one that it has, such as cpu."
+                f"latency_device {self.latency_device!r} is not on this machine. Name one that is, as cpu."
             ) from None
 
 

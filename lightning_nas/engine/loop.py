@@ -39,7 +39,7 @@ class SearchCallback(Callback):
 
 
 class EvolutionLoop(_FitLoop):
-    """Rank 0 alone has the `search`. Every rank evaluates, then takes the step that drives stock callbacks."""
+    """Rank 0 alone has the `search`. Every rank evaluates, then takes the step that drives callbacks."""
 
     def __init__(
         self, stock: _FitLoop, module: SearchModule, search: Search | None, checkpoint: Path | None
@@ -144,7 +144,7 @@ class EvolutionLoop(_FitLoop):
 
     @contextmanager
     def _catching_signals(self) -> Iterator[None]:
-        """Only set a flag: Lightning's own handler starts a collective, and hangs if one rank alone gets it."""
+        """Only set a flag: Lightning's handler starts a collective, which hangs if one rank is signalled."""
 
         def catch(number: int, frame: object) -> None:
             self.caught = signal.Signals(number)

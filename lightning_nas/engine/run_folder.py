@@ -4,7 +4,7 @@ import itertools
 import json
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,6 +53,11 @@ class RunFolder:
                 "Choose another run_dir.",
             )
             yield
+
+    def remove_if_empty(self) -> None:
+        """Leave no trace of a run that was refused before it began."""
+        with suppress(OSError):
+            self.path.rmdir()
 
     def usable_checkpoint(self) -> Path | None:
         if read_checkpoint(self.checkpoint):

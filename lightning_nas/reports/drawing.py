@@ -46,7 +46,7 @@ def _layers(adjacency: np.ndarray, vertices: list[int]) -> tuple[list[list[objec
     depths: dict[int, int] = {}
     for vertex in vertices:
         depths[vertex] = max(
-            (depths[source] + 1 for source in np.flatnonzero(adjacency[:, vertex])), default=0
+            (depths[source] + 1 for source in np.flatnonzero(adjacency[:, vertex]).tolist()), default=0
         )
     rows: list[list[object]] = [
         [v for v in vertices if depths[v] == d] for d in range(max(depths.values()) + 1)

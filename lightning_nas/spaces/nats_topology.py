@@ -78,7 +78,7 @@ class NatsTopology(Space):
         return stem + reductions + head + self.cells_per_stage * per_edge[genomes].sum(axis=1)
 
     def valid(self, genomes: Genomes) -> np.ndarray:
-        return self.prune(genomes).any(axis=1)
+        return self.prune(genomes).sum(axis=1) > 0
 
     def prune(self, genomes: Genomes) -> Genomes:
         return _catalogue().pruned[genomes @ PLACE_VALUES]

@@ -1,4 +1,4 @@
-"""The files of a study: a folder for each method, in which each seed has a journal and, once done, its rows."""
+"""The files of a study. In a method's folder each seed has a journal and, once done, its rows."""
 
 import json
 from pathlib import Path

@@ -38,7 +38,7 @@ def source_fingerprints(searcher: Searcher) -> dict[str, str | None]:
 def fingerprint(module: str) -> str | None:
     """Blind to comments and layout. None if the module's source cannot be found."""
     tree = _syntax_tree(module)
-    return tree and hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:16]
+    return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:16] if tree else None
 
 
 def _path(module: str) -> Path | None:

@@ -22,7 +22,9 @@ def available_cores() -> int:
 def run_tasks(work: Callable[..., None], shared: Any, tasks: Sequence[tuple], workers: int) -> Iterator[None]:
     """Call `work(shared, *task)` for each task, and yield as each one ends."""
     if min(workers, len(tasks)) <= 1:
-        yield from (work(shared, *task) for task in tasks)
+        for task in tasks:
+            work(shared, *task)
+            yield
         return
     # Forked workers start at once, and share the tables and images that are already loaded.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")

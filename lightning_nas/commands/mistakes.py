@@ -1,0 +1,61 @@
+"""Turns the parser's nested complaints into one paragraph that says what to do."""
+
+import difflib
+import inspect
+import re
+from collections.abc import Iterable
+
+from lightning_nas.data import InMemoryImages
+from lightning_nas.evaluators import Evaluator
+from lightning_nas.searchers import Searcher
+from lightning_nas.spaces import Space
+from lightning_nas.surrogates import Surrogate
+
+KINDS = {
+    "space": Space,
+    "searcher": Searcher,
+    "surrogate": Surrogate,
+    "evaluator": Evaluator,
+    "data": InMemoryImages,
+}
+NOISE = re.compile(
+    r"Does not validate|Subtypes:|Errors:|Given value|Expected a (<class 'NoneType'>|path but)"
+)
+KEY = re.compile(r'Parser key "([^"]+)":')
+UNKNOWN_KEY = re.compile(r"(?:[Oo]ption '|unrecognized arguments: --)([\w.]+)")
+UNKNOWN_CLASS = re.compile(r"Expected a dot import path string: (\S*)")
+
+
+def explain(complaint: str, options: Iterable[str]) -> str:
+    """`options` are the dotted names that the command accepts."""
+    path = KEY.findall(complaint) + re.findall(r"Group '([\w.]+)'", complaint)
+    key = ".".join(path)
+    lines = [line.strip(" -") for line in KEY.sub("", complaint).splitlines()]
+    cause = " ".join(line for line in lines if line and not NOISE.match(line))
+    kind = KINDS.get(key.rpartition(".")[2])
+
+    if "Option 'class_path'" in cause:
+        return f"Beside the class_path of {key}, its settings belong under `init_args`. Move them there."
+    if unknown := UNKNOWN_KEY.search(cause):
+        given = ".".join([*path, unknown[1]])
+        known = [f"{key}.{name}" for cls in _classes(kind) for name in inspect.signature(cls).parameters]
+        guesses = difflib.get_close_matches(given, set(known or options) - {given}, n=1, cutoff=0.85)
+        guess = f"Did you mean {guesses[0]}? " if guesses else ""
+        listing = f"--{key}.help CLASS" if kind else "--help"
+        return f"There is no setting {given}. {guess}`{listing}` lists the settings."
+    if kind and (unknown := UNKNOWN_CLASS.search(cause)):
+        names = ", ".join(sorted(cls.__name__ for cls in _classes(kind)))
+        return f"{key} cannot be {unknown[1]!r}. Choose from {names}, or give your own class as module.Class."
+    if kind and "is abstract" in cause:
+        return f"{key} has settings, but no class. Name the class first, as in `--{key} CLASS`."
+    if "arguments are required" in cause:
+        return f"{cause.capitalize()}. Give them as options, or in a YAML file after --config."
+    cause = re.sub(
+        r"a <class '(?:[\w.]+\.)?(\w+)'>|a typing\.Literal", lambda match: match[1] or "one of ", cause
+    )
+    return f"{key + ': ' if key else ''}{cause.rstrip('.')}. Correct it in the config or on the command line."
+
+
+def _classes(kind: type | None) -> list[type]:
+    children: list[type] = kind.__subclasses__() if kind else []
+    return [cls for child in children for cls in (child, *_classes(child)) if not inspect.isabstract(cls)]
