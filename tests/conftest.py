@@ -12,6 +12,19 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.fixture(autouse=True)
+def no_downloads(monkeypatch):
+    """A test that wants a download must serve it itself."""
+    monkeypatch.setattr("lightning_nas.tables.download.URL", "file:///nowhere/nasbench_only108.tfrecord")
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """An empty working directory, for the logs that commands write."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
 def folder_named_by(variable, content):
     if not os.environ.get(variable):
         pytest.skip(f"set {variable} to a folder with {content}")

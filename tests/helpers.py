@@ -1,0 +1,101 @@
+"""Made-up problems that need no data, and ways to run the command."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from lightning_nas.cli import main
+from lightning_nas.commands.runner import standalone_runner
+from lightning_nas.engine.budget import Budget
+from lightning_nas.engine.module import SearchModule
+from lightning_nas.engine.search import Search
+from lightning_nas.evaluators import Evaluator, Result
+from lightning_nas.seeds import derive_seed
+
+ROOT = Path(__file__).parent.parent
+
+
+class Landscape(Evaluator):
+    """Rewards the space's second operation and penalises the others, with a little noise."""
+
+    def __init__(self, short: bool = False, pause: float = 0.0, failing_share: float = 0.0):
+        self.schedules = (1, 4) if short else (4,)
+        self.pause = pause
+        self.failing_share = failing_share
+
+    def evaluate(self, architecture, epochs, seed):
+        time.sleep(self.pause)
+        rng = np.random.default_rng(derive_seed(seed, architecture, epochs))
+        if rng.random() < self.failing_share:
+            raise MemoryError("too large")
+        counts = self.space.graphs(np.array([architecture.genes])).operation_counts(
+            len(self.space.operations)
+        )[0]
+        return Result(2 * counts[1] - counts.sum() + 0.1 * rng.random(), cost_seconds=epochs)
+
+
+def new_search(space, searcher, evaluations=None, evaluator=None, seed=0, **settings):
+    settings.setdefault("budget", Budget(evaluations))
+    module = SearchModule(space, evaluator or Landscape(), searcher, **settings)
+    module.prepare(None, standalone_runner("cpu"))
+    return Search(module, seed)
+
+
+def trials_of(search):
+    search.run()
+    return search.seen
+
+
+def write_config(folder, name="search.yaml", **config):
+    path = folder / name
+    path.write_text(yaml.safe_dump(config, sort_keys=False))
+    return path
+
+
+def run(*arguments):
+    main([str(argument) for argument in arguments])
+
+
+def start(*arguments):
+    """The command in a process group of its own, which the test may signal."""
+    return subprocess.Popen(
+        [sys.executable, ROOT / "train.py", *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": str(ROOT / "tests"), "OMP_NUM_THREADS": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def finish(process):
+    """The output of a process that was started, once it and all its ranks have ended."""
+    try:
+        return process.communicate(timeout=120)[0]
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise
+
+
+def wait_for_lines(path, count):
+    deadline = time.monotonic() + 120
+    while not path.exists() or path.read_text().count("\n") < count:
+        assert time.monotonic() < deadline, f"{path} never reached {count} lines"
+        time.sleep(0.01)
+
+
+def journal(run_dir):
+    lines = (run_dir / "trials.jsonl").read_text().splitlines()
+    return sorted(map(json.loads, lines), key=lambda trial: trial["index"])
+
+
+def outcomes(run_dir):
+    """What must not depend on devices or interruptions."""
+    return [(t["index"], t["architecture"], t["epochs"], t["status"], t["fitness"]) for t in journal(run_dir)]

@@ -1,0 +1,264 @@
+"""The `fit` command, as people use it."""
+
+import json
+import os
+import shutil
+import signal
+
+import pytest
+import torch
+import yaml
+from fake_cifar import write_fake_cifar10
+from helpers import ROOT, Landscape, finish, journal, outcomes, run, start, wait_for_lines, write_config
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from lightning_nas import Budget, SearchModule, SearchTrainer
+from lightning_nas.engine.run_folder import locked
+from lightning_nas.searchers import RandomSearch
+from lightning_nas.spaces import NatsSize
+
+QUICKSTART = ROOT / "configs/quickstart.yaml"
+
+
+@pytest.fixture
+def config(workspace):
+    searcher = {"class_path": "GuidedEvolution", "init_args": {"batch_size": 4}}
+    model = {"space": "NatsTopology", "searcher": searcher, "evaluator": "helpers.Landscape"}
+    return write_config(
+        workspace, model=model | {"budget": {"evaluations": 30}}, trainer={"accelerator": "cpu"}
+    )
+
+
+@pytest.fixture
+def undisturbed(config, workspace):
+    run("fit", "--config", config, "--run_dir", "undisturbed")
+    return outcomes(workspace / "undisturbed")
+
+
+def test_quickstart(workspace):
+    output = finish(process := start("fit", "--config", QUICKSTART))
+    run_dir = workspace / "logs/quickstart/version_0"
+    best = json.loads((run_dir / "best.json").read_text())
+    assert process.returncode == 0
+    assert len(journal(run_dir)) == 100
+    assert best["fitness"] > 0.91
+    assert best["architecture"] in output
+    assert "100/100 evaluations, best 91." in output
+    assert "report --run_dir logs/quickstart/version_0" in output
+    assert "warn" not in output.lower()
+    assert torch.load(run_dir / "last.ckpt", weights_only=True)["epoch"] > 0
+
+    tags = EventAccumulator(str(run_dir)).Reload().Tags()
+    curves = {
+        f"validation_accuracy/{a}_by_{b}" for a in ("best", "mean") for b in ("evaluations", "cost_seconds")
+    }
+    assert set(tags["scalars"]) == curves | {"surrogate/rank_correlation"}
+    assert (tags["histograms"], tags["images"]) == (["validation_accuracy/generation"], ["best_cell"])
+
+    run("report", "--run_dir", run_dir)
+    assert best["architecture"] in (run_dir / "report/index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        ["--run_dir", "logs/search/version_0"],
+        ["--ckpt_path", "last"],
+        ["--ckpt_path", "logs/search/version_0/last.ckpt"],
+    ],
+)
+def test_continues_with_a_larger_budget(config, workspace, undisturbed, how):
+    run("fit", "--config", config, "--model.budget.evaluations", 13)
+    run_dir = workspace / "logs/search/version_0"
+    before = (run_dir / "trials.jsonl").read_text()
+    run("fit", "--config", config, *how)
+    assert (run_dir / "trials.jsonl").read_text().startswith(before)
+    assert outcomes(run_dir) == undisturbed
+    assert list(run_dir.parent.iterdir()) == [run_dir]
+
+
+def test_a_moved_run_continues_from_its_own_config_despite_damage(config, workspace, undisturbed):
+    run("fit", "--config", config, "--run_dir", "old", "--model.budget.evaluations", 13)
+    run_dir = shutil.move(workspace / "old", workspace / "new place")
+    (run_dir / "last.ckpt").write_bytes(b"damaged")
+    os.truncate(run_dir / "trials.jsonl", (run_dir / "trials.jsonl").stat().st_size - 20)
+    run("fit", "--config", run_dir / "config.yaml", "--run_dir", run_dir, "--model.budget.evaluations", 30)
+    assert outcomes(run_dir) == undisturbed
+
+
+def test_a_finished_run_is_left_as_it_is(config, workspace, undisturbed):
+    best = (workspace / "undisturbed/best.json").read_text()
+    run("fit", "--config", config, "--run_dir", "undisturbed", "--model.budget.evaluations", 5)
+    assert outcomes(workspace / "undisturbed") == undisturbed
+    assert (workspace / "undisturbed/best.json").read_text() == best
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ["--seed_everything", 1],
+        ["--model.searcher.optimism", 1],
+        ["--model.space.width", 8],
+        ["--model.limits.params", 1e6],
+    ],
+)
+def test_a_change_of_meaning_is_refused_by_name(config, workspace, undisturbed, change):
+    with pytest.raises(SystemExit, match=f"{change[0][2:]} was"):
+        run("fit", "--config", config, "--run_dir", "undisturbed", *change)
+    assert outcomes(workspace / "undisturbed") == undisturbed
+
+
+def test_another_table_is_refused(workspace):
+    run("fit", "--config", QUICKSTART, "--run_dir", "run", "--model.budget.evaluations", 3)
+    with pytest.raises(SystemExit, match=r"model\.evaluator\.table"):
+        run("fit", "--config", QUICKSTART, "--run_dir", "run", "--model.evaluator.table", "cifar100")
+
+
+def test_one_folder_takes_one_process(config, workspace):
+    with locked(workspace / "run"), pytest.raises(SystemExit, match="Another process"):
+        run("fit", "--config", config, "--run_dir", "run")
+
+
+def test_two_ranks_give_the_same_trials(config, workspace, undisturbed):
+    process = start("fit", "--config", config, "--trainer.devices", 2, "--model.evaluator.pause", 0.02)
+    output = finish(process)
+    [run_dir] = (workspace / "logs/search").iterdir()
+    assert process.returncode == 0, output
+    assert outcomes(run_dir) == undisturbed
+    assert {trial["rank"] for trial in journal(run_dir)} == {0, 1}
+    assert output.count("Stopped") == 1
+    assert "warn" not in output.lower()
+
+
+@pytest.mark.parametrize(
+    ("devices", "number", "status"),
+    [(1, signal.SIGKILL, -9), (2, signal.SIGKILL, -9), (2, signal.SIGINT, 130), (1, signal.SIGTERM, 143)],
+)
+def test_a_killed_run_continues_to_the_same_trials(config, workspace, undisturbed, devices, number, status):
+    arguments = ["fit", "--config", config, "--run_dir", "run", "--model.evaluator.pause", 0.05]
+    process = start(*arguments, "--trainer.devices", devices)
+    wait_for_lines(workspace / "run/trials.jsonl", 9)
+    os.killpg(process.pid, number)
+    output = finish(process)
+    assert process.returncode == status, output
+    assert "Traceback" not in output
+    kept = (workspace / "run/trials.jsonl").read_text()
+    assert kept.count("\n") < 30
+    run(*arguments)
+    assert (workspace / "run/trials.jsonl").read_text().startswith(kept)
+    assert outcomes(workspace / "run") == undisturbed
+
+
+def test_a_batch_size_that_follows_the_devices_is_saved(workspace):
+    run(
+        "fit",
+        "--model.space",
+        "NatsSize",
+        "--model.evaluator",
+        "helpers.Landscape",
+        "--model.budget.evaluations",
+        3,
+    )
+    searcher = yaml.safe_load((workspace / "logs/search/version_0/config.yaml").read_text())["model"][
+        "searcher"
+    ]
+    assert searcher["class_path"].endswith("GuidedEvolution")
+    assert searcher["init_args"]["batch_size"] == 1
+
+
+def test_stock_callbacks(config, workspace):
+    callbacks = [
+        {
+            "class_path": "EarlyStopping",
+            "init_args": {"monitor": "best_fitness", "mode": "max", "min_delta": 99},
+        },
+        {"class_path": "ModelCheckpoint", "init_args": {"monitor": "evaluations", "mode": "max"}},
+    ]
+    run("fit", "--config", config, "--run_dir", "run", "--trainer.callbacks", json.dumps(callbacks))
+    assert len(journal(workspace / "run")) == 16  # the first generation, then a patience of three
+    [checkpoint] = (workspace / "run/checkpoints").iterdir()
+    run("fit", "--config", config, "--ckpt_path", checkpoint)
+    assert len(journal(workspace / "run")) == 30
+
+
+def test_max_time(config, workspace, capsys):
+    run(
+        "fit",
+        "--config",
+        config,
+        "--run_dir",
+        "run",
+        "--trainer.max_time",
+        "00:00:00:01",
+        "--model.evaluator.pause",
+        0.3,
+    )
+    assert len(journal(workspace / "run")) <= 4
+    assert "max_time" in capsys.readouterr().out
+
+
+def test_from_python(workspace):
+    trainer = SearchTrainer(accelerator="cpu", logger=False)
+    trainer.fit(SearchModule(NatsSize(), Landscape(), RandomSearch(), Budget(evaluations=5)))
+    assert trainer.winner.fitness == max(trial["fitness"] for trial in journal(trainer.folder.path))
+
+
+def test_real_training_is_the_same_on_two_ranks(workspace):
+    arguments = [
+        *("fit", "--config", ROOT / "configs/cifar10/cpu.yaml", "--data.root", write_fake_cifar10(workspace)),
+        *("--data.train_images", 256, "--data.val_images", 128, "--model.evaluator.width", 4),
+        *("--model.evaluator.epochs", 1, "--model.searcher.batch_size", 2, "--model.budget.evaluations", 4),
+    ]
+    for devices in (1, 2):
+        output = finish(process := start(*arguments, "--run_dir", devices, "--trainer.devices", devices))
+        assert process.returncode == 0, output
+    assert outcomes(workspace / "1") == outcomes(workspace / "2")
+    assert {trial["status"] for trial in journal(workspace / "1")} == {"ok"}
+
+
+def test_a_start_by_naswt_is_charged(config, workspace, monkeypatch):
+    monkeypatch.setattr("lightning_nas.searchers.base.START_SAMPLE", 8)
+    data = ["--data", "CIFAR10", "--data.root", write_fake_cifar10(workspace), "--data.val_images", 100]
+    run("fit", "--config", config, "--run_dir", "run", "--model.searcher.start", "naswt", *data)
+    first, *others = (trial["cost_seconds"] for trial in journal(workspace / "run"))
+    assert first > 4
+    assert set(others) == {4}
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (["--model.budgett.evaluations", 3], "mean model.budget.evaluations"),
+        (["--model.searcher.optimsm", 3], "optimism"),
+        (["--model.searcher", "NasEaFaa"], "NasEaFa,"),
+        (["--model.budget.evaluations", "many"], "model.budget.evaluations"),
+        (["--model.budget.evaluations", 0], "above zero"),
+        (["--model.searcher.batch_size", -1], "above zero"),
+        (["--model.evaluator.table", "cifar11"], "cifar11"),
+        (["--model.evaluator.table", "missing.parquet"], "missing.parquet"),
+        (["--model.evaluator.short_epochs", 12], "no 12-epoch runs"),
+        (["--model.evaluator", "Naswt"], "--data CIFAR10"),
+        (["--model.evaluator", "Naswt", "--data", "CIFAR10", "--data.root", "nowhere"], "nowhere"),
+        (["--model.limits.params", 5], "No architecture meets"),
+        (["--trainer.max_steps", 5], "model.budget"),
+        (["--trainer.devices", 0], "devices"),
+        (["--ckpt_path", "last"], "no run to continue"),
+        (["--ckpt_path", "missing.ckpt"], "missing.ckpt"),
+        (["--config", "missing.yaml"], "missing.yaml"),
+    ],
+)
+def test_a_mistake_gets_one_paragraph_before_any_work(workspace, mistake, message):
+    with pytest.raises(SystemExit, match=message) as exit_info:
+        run("fit", "--config", QUICKSTART, *mistake)
+    assert "\n" not in str(exit_info.value)
+    assert not list(workspace.glob("logs/*/*"))
+
+
+def test_score(workspace, capsys):
+    data = ["--data.root", write_fake_cifar10(workspace), "--data.val_images", 100]
+    run("score", "--space", "NatsSize", "8:8:8:8:8", "64:64:64:64:64", "--batch_size", 8, *data)
+    small, large = (line.split() for line in capsys.readouterr().out.splitlines()[1:])
+    assert (small[1], small[3]) == ("11,714", "8:8:8:8:8")
+    assert 0 < float(small[0]) < float(large[0])
+    with pytest.raises(SystemExit, match="five widths"):
+        run("score", "--space", "NatsSize", "8:8:8")
