@@ -149,3 +149,25 @@ def test_structural_features_of_a_worked_example():
     assert groups["counts"][0].tolist() == [1, 0, 1, 2, 3, 2, 3]
     assert groups["fewest"][0].tolist() == [0, 0, 0, 0, 1, 0, 1]
     assert groups["shortest"][0].tolist() == [1, 5, 1, 2, 1, 2, 1]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_naswt_is_trusted_as_far_as_results_bear_it_out(sign):
+    problem = new_search(NatsSize(), GuidedEvolution()).problem
+    problem.naswt = lambda genomes: 500.0 + problem.space.identities(genomes) % 97  # unrelated to structure
+    genomes = problem.sample(200)
+    fitness = sign * problem.naswt(genomes)
+    process = GaussianProcess(naswt=True)
+    process.fit(problem, genomes[:100], fitness[:100])
+    assert np.corrcoef(process.predict(genomes[100:]), fitness[100:])[0, 1] > 0.9
+
+
+def test_a_lucky_training_does_not_win():
+    search = new_search(NatsSize(), GuidedEvolution())
+    genomes = search.problem.sample(50)
+    genomes = genomes[genomes.sum(axis=1).argsort()]
+    fitness = genomes.sum(axis=1) + np.random.default_rng(0).normal(0, 2, 50)
+    fitness[30] = fitness.max() + 0.1
+    for genes, result in zip(genomes, fitness, strict=True):
+        search.problem.history.append(genes, 4, result)
+    assert search.searcher.best() > 45

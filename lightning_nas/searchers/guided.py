@@ -13,7 +13,7 @@ from lightning_nas.surrogates.gaussian_process import GaussianProcess
 
 PARENTS = 12
 IMMIGRANTS = 100
-FINALISTS = 5
+JUDGED, FINALISTS = 50, 5
 MOST_ROWS_TO_FIT = 600
 # With a short schedule on offer:
 HEAD_START = 1.5  # the short trainings before the first full one cost as much as this many full ones
@@ -49,17 +49,24 @@ class GuidedEvolution(Searcher):
         self.surrogate = surrogate or GaussianProcess()
         self.optimism = optimism
         self.batch_size = batch_size
-        self._fitted_at = 0
+        self._judge = GaussianProcess()
+
+    @property
+    def needs_images(self) -> bool:
+        return super().needs_images or self.surrogate.needs_images
 
     def ask(self) -> Genomes:
         count = self.batch_size or self.problem.devices
         if not np.isfinite(self.problem.history.fitness).any():
             return self.first(max(count, 2))
-        self._fit()
+        parents = self._fit().genomes[:PARENTS]
         # 1. Fill the batch with the full trainings that are due, then with the most hopeful children.
         promoted = self._most_hopeful(self._awaiting_full(), min(count, self._full_due()), optimism=1)
         batch = np.vstack(
-            [promoted, self._most_hopeful(self._children(count), count - len(promoted), self.optimism)]
+            [
+                promoted,
+                self._most_hopeful(self._children(parents, count), count - len(promoted), self.optimism),
+            ]
         )
         # 2. Once the space has run out, only full trainings remain.
         if not len(batch):
@@ -73,40 +80,39 @@ class GuidedEvolution(Searcher):
         return [schedules[-1] if key in known else schedules[0] for key in self.problem.keys(genomes)]
 
     def best(self) -> int | None:
-        """One lucky training should not decide: each result counts as much as what the surrogate expects."""
+        """One lucky training should not decide, so a fit to the best results smooths the finalists' noise."""
         history = self.problem.history
         full = np.flatnonzero((history.epochs == self.problem.schedules[-1]) & np.isfinite(history.fitness))
         if not len(full):
             return None
-        self._fit()
-        results = Population(history.genomes[full], normal_scores(history.fitness[full]))
-        finalists = best_first(results.fitness)[:FINALISTS]
-        verdicts = results.fitness[finalists] + self.surrogate.predict(results.genomes[finalists])
-        return int(full[finalists[verdicts.argmax()]])
+        top = full[best_first(history.fitness[full])[:JUDGED]]
+        self._judge.fit(self.problem, history.genomes[top], history.fitness[top])
+        return int(top[self._judge.predict(history.genomes[top[:FINALISTS]]).argmax()])
 
-    def _fit(self) -> None:
-        """Fit the surrogate to the ranks of the first trainings, corrected by those of any full ones."""
+    def _fit(self) -> Population:
+        """Fit the surrogate to the ranks of the first trainings, corrected by those of any full ones.
+
+        Returns the architectures with those labels, best first.
+        """
         problem, history = self.problem, self.problem.history
-        if self._fitted_at == len(history):
-            return
         first = history.epochs == problem.schedules[0]
         evaluated = Population(history.genomes[first], normal_scores(history.fitness[first]))
         if not first.all():
             rows = {key: row for row, key in enumerate(problem.keys(evaluated.genomes))}
             promoted = [rows[key] for key in problem.keys(history.genomes[~first])]
             evaluated.fitness[promoted] += FULL_WEIGHT * normal_scores(history.fitness[~first])
-        self._evaluated = evaluated = evaluated.fittest(len(evaluated))
+        ranked = evaluated = evaluated.fittest(len(evaluated))
         if len(evaluated) > MOST_ROWS_TO_FIT:  # all of the best, and an even spread of the rest
             half = MOST_ROWS_TO_FIT // 2
             evaluated = evaluated[np.r_[:half, np.linspace(half, len(evaluated) - 1, half, dtype=int)]]
         self.surrogate.fit(problem, evaluated.genomes, evaluated.fitness)
-        self._fitted_at = len(history)
+        return ranked
 
-    def _children(self, count: int) -> Genomes:
-        """Every single mutation of the best so far, and some random architectures."""
+    def _children(self, parents: Genomes, count: int) -> Genomes:
+        """Every single mutation of the parents, and some random architectures."""
         problem = self.problem
         # A gene can only change in ways that its vertex order allows, so each parent takes a random one.
-        isomorphs, rows = problem.space.isomorphs(self._evaluated.genomes[:PARENTS])
+        isomorphs, rows = problem.space.isomorphs(parents)
         shuffled = problem.rng.permutation(len(rows))
         parents = isomorphs[shuffled[np.unique(rows[shuffled], return_index=True)[1]]]
         return problem.unknown(

@@ -53,6 +53,10 @@ class NasEaFa(Searcher):
         self.iteration = 0
         self.parents: Population
 
+    @property
+    def needs_images(self) -> bool:
+        return super().needs_images or self.surrogate.needs_images
+
     def ask(self) -> Genomes:
         if self.iteration == self.iterations:
             return self.finished()

@@ -24,6 +24,9 @@ class Belief(NamedTuple):
 class Surrogate(ABC):
     """Predicts fitness from the architectures that were evaluated."""
 
+    needs_images = False
+    """Set it to be given `problem.naswt`."""
+
     @abstractmethod
     def fit(self, problem: Problem, genomes: Genomes, fitness: np.ndarray) -> None:
         """Learn afresh from finite labels. Randomness comes from `problem.seed`, never from `problem.rng`."""

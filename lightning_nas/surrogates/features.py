@@ -10,17 +10,18 @@ from lightning_nas.problem import Problem
 from lightning_nas.spaces import Genomes, Graphs
 from lightning_nas.spaces.graphs import FIRST_OPERATION
 
-Group = Literal["counts", "shortest", "fewest", "size", "degrees", "pairs", "encoding"]
+Group = Literal["counts", "shortest", "fewest", "size", "naswt", "degrees", "pairs", "encoding"]
 MOST_OPERATIONS_FOR_ALL_SUBSETS = 4
 
 
-def feature_groups(problem: Problem, genomes: Genomes) -> dict[Group, np.ndarray]:
+def feature_groups(problem: Problem, genomes: Genomes, naswt: bool = False) -> dict[Group, np.ndarray]:
     """Blocks of columns, with a row for each architecture.
 
     For each subset of the space's operations: how many vertices it has (counts), the shortest input-output
     path that keeps within it (shortest), the fewest of its vertices on any such path (fewest), and how many
     of them touch the input and the output (degrees). Then the logarithms of parameters and FLOPs (size), the
-    edges between each two kinds of vertex (pairs), and the space's own bits (encoding).
+    edges between each two kinds of vertex (pairs), and the space's own bits (encoding). On request, the NASWT
+    score, with zero for a singular kernel.
     """
     space = problem.space
     graphs = space.graphs(genomes)
@@ -31,7 +32,7 @@ def feature_groups(problem: Problem, genomes: Genomes) -> dict[Group, np.ndarray
     members = kinds @ _subsets(len(space.operations))  # graphs, vertices, subsets
     outsiders = (graphs.labels >= FIRST_OPERATION)[:, :, None] - members
     too_long = graphs.labels.shape[1] - 2
-    return {
+    groups: dict[Group, np.ndarray] = {
         "counts": members.sum(axis=1),
         "shortest": np.minimum(_cheapest_path(graphs, members + too_long * outsiders), too_long),
         "fewest": _cheapest_path(graphs, members),
@@ -40,6 +41,9 @@ def feature_groups(problem: Problem, genomes: Genomes) -> dict[Group, np.ndarray
         "pairs": (kinds.transpose(0, 2, 1) @ edges @ kinds).reshape(len(genomes), kinds.shape[2] ** 2),
         "encoding": space.encode(genomes),
     }
+    if naswt and problem.naswt:
+        groups["naswt"] = np.maximum(problem.naswt(genomes), 0)[:, None]
+    return groups
 
 
 def structure(problem: Problem, genomes: Genomes) -> np.ndarray:

@@ -10,7 +10,7 @@ from lightning_nas.surrogates.base import Belief, Surrogate
 from lightning_nas.surrogates.features import Group, feature_groups
 
 # The prior spread of each group's effect. Its sign and size are learnt from the run alone.
-TREND: dict[Group, float] = {"counts": 2.0, "shortest": 1.0, "fewest": 1.0, "size": 0.3}
+TREND: dict[Group, float] = {"counts": 2.0, "shortest": 1.0, "fewest": 1.0, "size": 0.3, "naswt": 0.3}
 DETAIL: dict[Group, float] = {"degrees": 1.0, "pairs": 1.0, "encoding": 0.1}
 TREND_VARIANCE = 2.0
 LENGTH_SCALES = (0.5, 1.0, 2.0, 4.0)
@@ -23,10 +23,13 @@ class GaussianProcess(Surrogate):
     """A linear trend in coarse features, plus an exponential kernel on those and the fine ones.
 
     Args:
+        naswt: Add the NASWT score as a feature. It needs images, and hundreds of scores for each batch.
         without: Groups of features to leave out.
     """
 
-    def __init__(self, without: tuple[Group, ...] = ()) -> None:
+    def __init__(self, naswt: bool = False, without: tuple[Group, ...] = ()) -> None:
+        self.needs_images = naswt
+        without = tuple(without) if naswt else (*without, "naswt")
         self.weights = {group: weight for group, weight in (TREND | DETAIL).items() if group not in without}
         require(self.weights, "GaussianProcess needs some features. Take a group out of `without`.")
         self.problem: Problem | None = None
@@ -67,9 +70,8 @@ class GaussianProcess(Surrogate):
     def _learn_scales(self, problem: Problem) -> None:
         """Standardise on random architectures, and give each group its weight however many columns it has."""
         self.problem = problem
-        groups = feature_groups(
-            problem, problem.space.sample(SCALING_SAMPLE, np.random.default_rng(problem.seed))
-        )
+        sample = problem.space.sample(SCALING_SAMPLE, np.random.default_rng(problem.seed))
+        groups = feature_groups(problem, sample, self.needs_images)
         columns = []
         for group, weight in self.weights.items():
             centre, spread = groups[group].mean(axis=0, dtype=float), groups[group].std(axis=0, dtype=float)
@@ -81,7 +83,7 @@ class GaussianProcess(Surrogate):
 
     def _features(self, genomes: Genomes) -> np.ndarray:
         assert self.problem
-        groups = feature_groups(self.problem, genomes)
+        groups = feature_groups(self.problem, genomes, self.needs_images)
         return (np.hstack([groups[group] for group in self.weights]) - self._centre) * self._factor
 
     def _likeliest(self, rows: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
