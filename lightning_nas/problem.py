@@ -24,6 +24,8 @@ class Problem:
     task: Task = field(default_factory=Task)
     schedules: tuple[int, ...] = (0,)
     """The numbers of epochs that the evaluator offers, shortest first."""
+    noisy: bool = True
+    """Whether another evaluation of the same architecture could give another fitness."""
     within_limits: Callable[[Genomes], np.ndarray] | None = None
     naswt: Callable[[Genomes], np.ndarray] | None = None
     """Training-free scores, where there are images. Their time is charged to the search."""

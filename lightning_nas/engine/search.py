@@ -45,6 +45,7 @@ class Search:
             fit_module=module.runner.fit,
             task=module.task,
             schedules=module.evaluator.schedules,
+            noisy=module.evaluator.noisy,
             within_limits=self.gate.screen if self.gate.active else None,
             naswt=self.scores,
             merge_equivalent=module.merge_equivalent,

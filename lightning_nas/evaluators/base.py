@@ -24,6 +24,8 @@ class Evaluator(ABC):
     """What reports call the fitness. One that ends in "accuracy" is shown as a percentage."""
     schedules: tuple[int, ...] = (0,)
     """The numbers of epochs on offer, shortest first. The winner comes from the last."""
+    noisy: bool = True
+    """Whether another seed could give another fitness."""
     needs_images: bool = False
     table: Table | None = None
     """The table that the results come from, if they do."""

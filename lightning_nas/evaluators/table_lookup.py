@@ -54,6 +54,7 @@ class TableLookup(Evaluator):
                 else "Import one that has, or leave `fitness` at val_accuracy."
             ),
         )
+        self.noisy = table.has_repeats and not self.average_repeats
         epochs = table.epochs[-1] if self.epochs is None else self.epochs
         self.schedules = (epochs,) if self.short_epochs is None else (self.short_epochs, epochs)
         for schedule in self.schedules:

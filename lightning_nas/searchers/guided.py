@@ -13,7 +13,7 @@ from lightning_nas.surrogates.gaussian_process import GaussianProcess
 
 PARENTS = 12
 IMMIGRANTS = 100
-JUDGED, FINALISTS = 50, 5
+JUDGED, FINALISTS = 20, 5
 MOST_ROWS_TO_FIT = 600
 # With a short schedule on offer:
 HEAD_START = 1.5  # the short trainings before the first full one cost as much as this many full ones
@@ -83,8 +83,8 @@ class GuidedEvolution(Searcher):
         """One lucky training should not decide, so a fit to the best results smooths the finalists' noise."""
         history = self.problem.history
         full = np.flatnonzero((history.epochs == self.problem.schedules[-1]) & np.isfinite(history.fitness))
-        if not len(full):
-            return None
+        if not len(full) or not self.problem.noisy:
+            return super().best()
         top = full[best_first(history.fitness[full])[:JUDGED]]
         self._judge.fit(self.problem, history.genomes[top], history.fitness[top])
         return int(top[self._judge.predict(history.genomes[top[:FINALISTS]]).argmax()])

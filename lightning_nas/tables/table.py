@@ -48,6 +48,7 @@ class Table:
             )
         self._ranks = dict(zip(keys, range(len(keys)), strict=True))
         self._starts = np.append(0, np.bincount(groups, minlength=len(keys) * len(self.epochs)).cumsum())
+        self.has_repeats = bool(np.diff(self._starts).max() > 1)
         self._values = {name: numbers(rows, name, source)[order] for name in self.columns}
         self._cached_means: dict[tuple[str, int], np.ndarray] = {}
 
