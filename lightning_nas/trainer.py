@@ -1,21 +1,19 @@
 """The Trainer that runs a search, and keeps its results in a run folder."""
 
-import signal
 import sys
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from pytorch_lightning import Callback, LightningDataModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
 
-from lightning_nas.engine.loop import EvolutionLoop, SearchCallback
+from lightning_nas.engine.loop import METRICS, EvolutionLoop, SearchCallback
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.recorder import Recorder
-from lightning_nas.engine.run_folder import RunFolder, new_version, read_checkpoint
+from lightning_nas.engine.run_folder import RunFolder, new_version
 from lightning_nas.engine.search import Search
 from lightning_nas.engine.trials import Trial
 from lightning_nas.errors import require
@@ -26,8 +24,14 @@ from lightning_nas.reports.progress import Progress
 from lightning_nas.reports.summary import Summary
 
 Precision = Literal["32-true", "bf16-mixed", "16-mixed", "32", "bf16", "16", 32, 16]
-FIXED_SETTINGS = {"max_steps": -1, "limit_train_batches": None, "fast_dev_run": False, "overfit_batches": 0}
-UNUSED_SETTINGS = {"gradient_clip_val": None, "accumulate_grad_batches": 1}
+NOT_FOR_A_SEARCH = {
+    "max_steps": -1,
+    "limit_train_batches": None,
+    "fast_dev_run": False,
+    "overfit_batches": 0,
+    "gradient_clip_val": None,
+    "accumulate_grad_batches": 1,
+}
 CLOCK = [0]
 """The one batch of an epoch."""
 
@@ -45,6 +49,8 @@ class SearchTrainer(Trainer):
         enable_checkpointing: Write the checkpoint that makes continuing quicker.
     """
 
+    callbacks: list[Callback]
+
     def __init__(
         self,
         *,
@@ -57,27 +63,25 @@ class SearchTrainer(Trainer):
         enable_checkpointing: bool = True,
         **kwargs: Any,
     ) -> None:
-        for name, default in (FIXED_SETTINGS | UNUSED_SETTINGS).items():
-            require(
-                dict(kwargs).get(name, default) == default,
-                f"trainer.{name} does not apply to a search. Remove it: model.budget sets the length of the "
-                "search, and model.evaluator the training of candidates.",
-            )
+        callbacks = [callbacks] if isinstance(callbacks, Callback) else list(callbacks or [])
+        _check(kwargs, callbacks)
         self.folder = RunFolder(default_root_dir or new_version(Path("logs/search")))
         self.keeps_checkpoint = enable_checkpointing
         self.winner: Trial | None = None
-        callbacks = [callbacks] if isinstance(callbacks, Callback) else list(callbacks or [])
-        reports = [Progress()] * enable_progress_bar + [Charts(), Summary(self.folder)]
+        if logger is True:
+            logger = TensorBoardLogger(
+                self.folder.path, name="", version="", default_hp_metric=False, flush_secs=5
+            )
+        stock_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+        bar = [Progress()] if enable_progress_bar and not stock_bar else []
         with quiet_lightning():
             super().__init__(
                 default_root_dir=self.folder.path,
                 precision=precision or _default_precision(kwargs),
-                logger=TensorBoardLogger(self.folder.path, "", "", False, False, flush_secs=5)
-                if logger is True
-                else logger,
-                callbacks=[*callbacks, *reports],
+                logger=logger,
+                callbacks=[*callbacks, Charts(), Summary(self.folder), *bar],
                 max_epochs=max_epochs,
-                enable_progress_bar=False,
+                enable_progress_bar=stock_bar,
                 enable_model_summary=False,
                 enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
                 **kwargs,
@@ -88,8 +92,7 @@ class SearchTrainer(Trainer):
         model: SearchModule,
         datamodule: LightningDataModule | None = None,
         ckpt_path: str | Path | None = None,
-        settings: Mapping[str, Any] | None = None,
-        config_text: str | None = None,
+        config: str | None = None,
     ) -> None:
         """Run the search, or continue the one in the run folder. The result is `self.winner`.
 
@@ -97,42 +100,64 @@ class SearchTrainer(Trainer):
             model: The search.
             datamodule: Images, where the search needs them.
             ckpt_path: A checkpoint of this run. By default the run folder's own.
-            settings: Values that must stay the same for the run to continue.
-            config_text: What to save as the run's config.yaml.
+            config: The text to save as the run's config.yaml.
         """
-        with quiet_lightning():
-            model.prepare(datamodule, Runner(self))
-            checkpoint = Path(ckpt_path) if ckpt_path else self.folder.usable_checkpoint()
-            if not self.is_global_zero:
-                self._evolve(model, None, checkpoint)
-                return
-            search = Search(model, model.seed, self.world_size)
-            with self.folder.opened():
-                recorder = Recorder(self.folder, search, settings or {}, config_text)
-                recorder.restore(read_checkpoint(checkpoint) if checkpoint else None)
-                followers = [recorder, *(c for c in self.callbacks if isinstance(c, SearchCallback))]  # type: ignore[attr-defined]
-                for follower in followers:
-                    search.listeners.append(partial(follower.on_trial, search))
-                    follower.on_search_start(self, search)
-                interruption = self._evolve(model, search, checkpoint)
-                search.stop_reason = interruption or search.stop_reason
-                self.winner = search.finish()
-                for follower in followers:
-                    follower.on_search_end(search, self.winner)
-        if interruption in signal.Signals.__members__:
-            sys.exit(128 + signal.Signals[str(interruption)])
+        try:
+            with quiet_lightning():
+                checkpoint = self.folder.checkpoint_to_continue(ckpt_path)
+                model.prepare(datamodule, Runner(self))
+                if not self.is_global_zero:
+                    self._evolve(model, None, checkpoint)
+                    return
+                loop = self._lead(Search(model, model.seed, self.world_size), checkpoint, config)
+        finally:
+            self.folder.remove_if_empty()
+        if loop.signal:
+            sys.exit(128 + loop.signal)
 
-    def _evolve(self, model: SearchModule, search: Search | None, checkpoint: Path | None) -> str | None:
+    def _lead(self, search: Search, checkpoint: Path | None, config: str | None) -> EvolutionLoop:
+        with self.folder.opened():
+            recorder = Recorder(self.folder, search, config)
+            recorder.restore(checkpoint)
+            followers = [recorder, *(each for each in self.callbacks if isinstance(each, SearchCallback))]
+            for follower in followers:
+                search.listeners.append(partial(follower.on_trial, search))
+                follower.on_search_start(self, search)
+            loop = self._evolve(search.module, search, checkpoint)
+            self.winner = search.finish()
+            for follower in followers:
+                follower.on_search_end(search, self.winner)
+        return loop
+
+    def _evolve(self, model: SearchModule, search: Search | None, checkpoint: Path | None) -> EvolutionLoop:
         save_to = self.folder.checkpoint if self.keeps_checkpoint else None
         self.fit_loop = loop = EvolutionLoop(self.fit_loop, model, search, save_to)
         super().fit(model, train_dataloaders=CLOCK, ckpt_path=checkpoint, weights_only=True)
-        return loop.interruption
+        return loop
 
 
-def _default_precision(settings: Mapping[str, Any]) -> Any:
-    accelerator = settings.get("accelerator", "auto")
+def _check(settings: dict[str, Any], callbacks: list[Callback]) -> None:
+    for name, default in NOT_FOR_A_SEARCH.items():
+        require(
+            settings.get(name, default) == default,
+            f"trainer.{name} does not apply to a search. Remove it: model.budget sets the length of the "
+            "search, and model.evaluator the training of candidates.",
+        )
+    strategy = settings.get("strategy", "auto")
+    require(
+        not isinstance(strategy, str) or strategy in ("auto", "ddp"),
+        f"A search cannot use the strategy {strategy}, since each rank has its own candidates. Use auto.",
+    )
+    for callback in callbacks:
+        monitor = getattr(callback, "monitor", None)
+        require(
+            monitor in (None, "epoch", "step", *METRICS),
+            f"{type(callback).__name__} cannot monitor {monitor}. Choose from {', '.join(METRICS)}.",
+        )
+
+
+def _default_precision(settings: dict[str, Any]) -> Any:
     if settings.get("plugins"):  # one of them may set it
         return None
-    if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
-        return default_precision(torch.device("cuda"))
-    return default_precision(torch.device("cpu"))
+    on_gpu = settings.get("accelerator", "auto") in ("auto", "gpu", "cuda") and torch.cuda.is_available()
+    return default_precision(torch.device("cuda" if on_gpu else "cpu"))

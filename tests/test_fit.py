@@ -12,8 +12,9 @@ from fake_cifar import write_fake_cifar10
 from helpers import ROOT, Landscape, finish, journal, outcomes, run, start, wait_for_lines, write_config
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lightning_nas import Budget, SearchModule, SearchTrainer
+from lightning_nas import Budget, Limits, SearchModule, SearchTrainer
 from lightning_nas.engine.run_folder import locked
+from lightning_nas.errors import UserError
 from lightning_nas.searchers import RandomSearch
 from lightning_nas.spaces import NatsSize
 
@@ -203,6 +204,44 @@ def test_from_python(workspace):
     assert trainer.winner.fitness == max(trial["fitness"] for trial in journal(trainer.folder.path))
 
 
+def test_python_continues_only_the_same_search(workspace):
+    def fit(evaluations, folder="run", checkpoint=None, **settings):
+        module = SearchModule(NatsSize(), Landscape(), budget=Budget(evaluations), **settings)
+        SearchTrainer(default_root_dir=folder, accelerator="cpu").fit(module, ckpt_path=checkpoint)
+
+    fit(4)
+    fit(6, checkpoint="last")
+    with pytest.raises(UserError, match=r"model\.limits\.params"):
+        fit(8, limits=Limits(params=1e5))
+    with pytest.raises(UserError, match="belongs to the run"):
+        fit(8, folder=None, checkpoint="run/last.ckpt")
+    assert len(journal(workspace / "run")) == 6
+
+
+@pytest.mark.parametrize("budget", [8, 30])
+def test_failures_that_stopped_a_run_are_tried_again(config, workspace, undisturbed, monkeypatch, budget):
+    with (
+        monkeypatch.context() as broken,
+        pytest.raises(SystemExit, match=r"failed in a row.*ZeroDivisionError"),
+    ):
+        broken.setattr(Landscape, "evaluate", lambda *_: 1 / 0)
+        run("fit", "--config", config, "--run_dir", "run", "--model.budget.evaluations", budget)
+    run("fit", "--config", config, "--run_dir", "run")
+    assert outcomes(workspace / "run") == undisturbed
+
+
+def test_early_stopping_waits_for_full_trainings(config, workspace):
+    stopping = {
+        "class_path": "EarlyStopping",
+        "init_args": {"monitor": "best_fitness", "mode": "max", "patience": 1},
+    }
+    options = ["--model.evaluator.short", True, "--model.searcher.batch_size", 1]
+    run(
+        "fit", "--config", config, "--run_dir", "run", "--trainer.callbacks", json.dumps([stopping]), *options
+    )
+    assert [trial["epochs"] for trial in journal(workspace / "run")].count(4) >= 2
+
+
 def test_real_training_is_the_same_on_two_ranks(workspace):
     arguments = [
         *("fit", "--config", ROOT / "configs/cifar10/cpu.yaml", "--data.root", write_fake_cifar10(workspace)),
@@ -241,6 +280,10 @@ def test_a_start_by_naswt_is_charged(config, workspace, monkeypatch):
         (["--model.evaluator", "Naswt", "--data", "CIFAR10", "--data.root", "nowhere"], "nowhere"),
         (["--model.limits.params", 5], "No architecture meets"),
         (["--trainer.max_steps", 5], "model.budget"),
+        (["--trainer.strategy", "ddp_spawn"], "Use auto"),
+        (["--trainer.callbacks", "EarlyStopping", "--trainer.callbacks.monitor", "val_loss"], "best_fitness"),
+        (["--model.budget", 50], "group of settings"),
+        (["--config", ROOT / "configs/studies/baselines-cifar10.yaml"], "`study`"),
         (["--trainer.devices", 0], "devices"),
         (["--ckpt_path", "last"], "no run to continue"),
         (["--ckpt_path", "missing.ckpt"], "missing.ckpt"),

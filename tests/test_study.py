@@ -64,6 +64,13 @@ def test_growing_a_study_equals_running_it_whole(config):
     assert rows() == rows("whole")
 
 
+def test_seeds_with_another_budget_are_not_mixed_in(config, caplog):
+    run("study", "--config", config)
+    run("study", "--config", config, "--seeds", 1, "--model.budget.evaluations", 20)
+    assert {row["seed"] for row in rows()} == {0}
+    assert "left out" in caplog.text
+
+
 def test_finished_searches_are_not_run_again(config, monkeypatch):
     run("study", "--config", config)
     before = rows()

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from lightning_nas.commands.parsing import DEFAULT_SEARCHER, Parser, lasting_settings, logs_folder
+from lightning_nas.commands.parsing import DEFAULT_SEARCHER, Parser, logs_folder
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.run_folder import RunFolder, new_version, read_stamp, versions
 from lightning_nas.errors import UserError, require
@@ -65,31 +64,31 @@ class FitCommand(LightningCLI):
             return super().instantiate_trainer(default_root_dir=self.folder.path)
         except (MisconfigurationException, ValueError) as error:
             self.folder.remove_if_empty()
-            raise UserError(
-                f"The `trainer` settings need a change. {' '.join(str(error).split())}"
-            ) from error
+            raise _trainer_mistake(error) from error
 
     def fit(self) -> None:
         self._fix_batch_size()
-        self.config.ckpt_path = None
-        text = self.parser.dump(self.config, skip_unset=False)
-        self.trainer.fit(
-            self.model, self.datamodule, self.checkpoint, lasting_settings(yaml.safe_load(text)), text
-        )
+        # A saved config says what was searched, not where: a copy of the folder must not lead back here.
+        self.config.ckpt_path = self.config.run_dir = self.config.trainer.default_root_dir = None
+        try:
+            self.trainer.fit(
+                self.model, self.datamodule, self.checkpoint, self.parser.dump(self.config, skip_unset=False)
+            )
+        except MisconfigurationException as error:
+            raise _trainer_mistake(error) from error
 
     def _choose_folder(self) -> RunFolder:
         run_dir = self.config.run_dir or self.config.trainer.default_root_dir
         logs = logs_folder(self.config)
-        if self.checkpoint:
-            origin = RunFolder.of_checkpoint(self.checkpoint)
-            require(
-                not run_dir or RunFolder(run_dir).path.resolve() == origin.path.resolve(),
-                f"{self.checkpoint} belongs to the run in {origin.path}. Leave out --run_dir to continue "
-                "that run, or copy its folder and continue the copy.",
-            )
-            return origin
+        if self.checkpoint and not run_dir:
+            return RunFolder.of_checkpoint(self.checkpoint)
         if self.config.ckpt_path == "last":
-            places = [run_dir] if run_dir else [path for _, path in sorted(versions(logs).items())]
+            beside_config = [Path(config).parent for config in self.config.config or []]
+            places = (
+                [run_dir]
+                if run_dir
+                else [*(path for _, path in sorted(versions(logs).items())), *beside_config]
+            )
             runs = [folder for folder in map(RunFolder, places) if folder.stamp.exists()]
             require(runs, f"{run_dir or logs} has no run to continue. Leave out --ckpt_path to start one.")
             return runs[-1]
@@ -99,15 +98,15 @@ class FitCommand(LightningCLI):
     def _fix_batch_size(self) -> None:
         """Write down a batch size that follows the device count, so that the run continues on any."""
         if BATCH_SIZE in self.config and self.config[BATCH_SIZE] is None:
-            stored = read_stamp(self.folder.stamp).get("settings", {}).get("model.searcher.batch_size")
+            stored = read_stamp(self.folder.stamp).get("config", {}).get("model.searcher.batch_size")
             self.config[BATCH_SIZE] = stored or self.trainer.world_size
             self.model.searcher.batch_size = self.config[BATCH_SIZE]  # type: ignore[attr-defined]
 
 
+def _trainer_mistake(error: Exception) -> UserError:
+    return UserError(f"The `trainer` settings need a change. {' '.join(str(error).split())}")
+
+
 def main(arguments: list[str]) -> None:
     with quiet_lightning():
-        command = FitCommand(arguments)
-    try:
-        command.fit()
-    finally:
-        command.folder.remove_if_empty()
+        FitCommand(arguments).fit()

@@ -34,6 +34,10 @@ def explain(complaint: str, options: Iterable[str]) -> str:
     cause = " ".join(line for line in lines if line and not NOISE.match(line))
     kind = KINDS.get(key.rpartition(".")[2])
 
+    if re.search(r"Option '(methods|seeds)\b", cause):
+        return "This is the config of a study. Run it with `study` in place of `fit`."
+    if "Unable to load config" in cause and path:
+        return f"{path[0]} is a group of settings. Name one of them, as in `--{path[0]}.SETTING VALUE`."
     if "Option 'class_path'" in cause:
         return f"Beside the class_path of {key}, its settings belong under `init_args`. Move them there."
     if unknown := UNKNOWN_KEY.search(cause):

@@ -43,7 +43,7 @@ def report_run(folder: RunFolder) -> None:
 
     stamp, trials = read_stamp(folder.stamp), folder.trials.trials()
     require(trials, f"The run in {folder.path} has finished no evaluation yet. Continue it, or wait.")
-    space, settings = _space(folder), stamp["settings"]
+    space, settings = _space(folder), stamp["identity"]
     truth = open_table(stamp["report_table"], space) if stamp["report_table"] else None
     genomes = np.array([space.parse(trial.architecture).genes for trial in trials])
     winners = _winners(trials, stamp["facts"]["epochs"], read_stamp(folder.best))

@@ -9,12 +9,12 @@ from lightning_nas.commands.parsing import (
     DEFAULT_SEARCHER,
     Parser,
     add_search_arguments,
-    lasting_settings,
     logs_folder,
 )
 from lightning_nas.commands.report import report_study
 from lightning_nas.commands.runner import standalone_runner
 from lightning_nas.engine.run_folder import locked, new_version
+from lightning_nas.engine.settings import config_settings
 from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.searchers import Start
 from lightning_nas.studies.folder import StudyFolder
@@ -61,6 +61,8 @@ def main(arguments: list[str]) -> None:
     config = parser.parse_args(arguments)
     require_positive(seeds=config.seeds, workers=config.workers)
     require(config.first_seed >= 0, f"first_seed must be 0 or more, not {config.first_seed}.")
+    config.methods = {str(name): replaced for name, replaced in config.methods.items()}
+    require(config.run_dir or not config.rerun, "--rerun needs the study's folder. Give it as --run_dir.")
     require(config.methods, "The study has no methods. List them under `methods`.")
     for name in config.only + config.rerun:
         require(
@@ -96,6 +98,11 @@ def _methods(config: Namespace, plain: dict[str, Any]) -> list[Method]:
         try:
             require("space" not in replaced, "A study has one space. Move `space` to `model`.")
             model = plain["model"] | replaced
+            for part, value in replaced.items():
+                require(
+                    not (isinstance(value, dict) and "init_args" in value and "class_path" not in value),
+                    f"`{part}` is replaced whole, so give its class_path too.",
+                )
             model["searcher"] = model["searcher"] or DEFAULT_SEARCHER
             parsed = parser.parse_object({"model": model, "data": plain.get("data")})
             if config.start:
@@ -103,7 +110,7 @@ def _methods(config: Namespace, plain: dict[str, Any]) -> list[Method]:
                     "start" in parsed.model.searcher.get("init_args", {}), "Its searcher takes no `start`."
                 )
                 parsed.model.searcher.init_args.start = config.start
-            settings = lasting_settings(yaml.safe_load(parser.dump(parsed, skip_unset=False)))
+            settings = config_settings(yaml.safe_load(parser.dump(parsed, skip_unset=False)))
             module = parser.instantiate_classes(Namespace(model=parsed.model)).model
             if not module.truth_source:
                 module.report_table = base.model.truth_source
@@ -111,4 +118,9 @@ def _methods(config: Namespace, plain: dict[str, Any]) -> list[Method]:
         except UserError as error:
             raise UserError(f"In the method {name!r}: {error}") from error
         methods.append(Method(name, module, settings))
+    datasets = {method.module.truth.dataset for method in methods if method.module.truth}
+    require(
+        len(datasets) <= 1,
+        f"The methods are on {' and '.join(sorted(datasets))}. Give each a study of its own.",
+    )
     return methods

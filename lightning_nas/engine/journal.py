@@ -1,13 +1,16 @@
 """An append-only file of JSON lines that survives a kill at any moment."""
 
+import itertools
 import json
 import os
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from lightning_nas.engine.trials import Trial
+from lightning_nas.engine.trials import Trial, stops_a_search
 from lightning_nas.errors import UserError
+from lightning_nas.files import replacing
 
 SYNC_SECONDS = 1.0
 
@@ -37,6 +40,19 @@ class Journal:
             return sorted(Trial(**record) for record in self.read())
         except TypeError as error:
             raise UserError(f"A line of {self.path} is not a trial ({error}). Delete that line.") from None
+
+    def set_aside_final_failures(self) -> bool:
+        """Move the failures that stopped a search to a file of their own, so that they are tried again."""
+        records = self.read()
+        failures = len(list(itertools.takewhile(lambda record: record.get("error"), reversed(records))))
+        if not stops_a_search(failures, len(records)):
+            return False
+        with closing(Journal(self.path.with_suffix(".retried"))) as retried:
+            for record in records[-failures:]:
+                retried.append(record)
+        with replacing(self.path) as scratch:
+            scratch.write_text("".join(json.dumps(record) + "\n" for record in records[:-failures]))
+        return True
 
     def append(self, record: dict[str, Any]) -> None:
         if self._file is None:

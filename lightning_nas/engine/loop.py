@@ -22,6 +22,7 @@ from lightning_nas.errors import Interrupted
 from lightning_nas.spaces import Architecture
 
 CHECKPOINT_SECONDS = 30
+METRICS = ("best_fitness", "mean_fitness", "evaluations", "cost_seconds")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 NO_FITNESS = torch.finfo(torch.float32).min  # EarlyStopping would end the run at an infinite metric
 
@@ -33,7 +34,8 @@ class SearchCallback(Callback):
 
     def on_trial(self, search: Search, trial: Trial) -> None: ...
 
-    def on_generation_end(self, search: Search, trials: list[Trial]) -> None: ...
+    def on_generation_end(self, search: Search, trials: list[Trial]) -> None:
+        """Given the generation's trials that could win."""
 
     def on_search_end(self, search: Search, winner: Trial | None) -> None: ...
 
@@ -49,42 +51,36 @@ class EvolutionLoop(_FitLoop):
         self.module = module
         self.search = search
         self.checkpoint = checkpoint
-        self.caught: signal.Signals | None = None
-        self.interruption: str | None = None
+        self.signal: signal.Signals | None = None
+        """The signal that stopped the search, whichever rank got it."""
+        self._caught: signal.Signals | None = None
         self._saved = time.monotonic()
-        self._best_fitness = NO_FITNESS
+        self._full_epochs = module.evaluator.schedules[-1]
 
     def run(self) -> None:
         self.ranks = Ranks(self.trainer, self._own_reason_to_stop)
         self.module.runner.should_stop = lambda: self.ranks.reason_to_stop() is not None
         callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
         self._timers = [callback for callback in callbacks if isinstance(callback, Timer)]
-        if self.search:
-            self._best_fitness = self._fittest(list(self.search.trials.values()))
         with self._catching_signals():
             super().run()
-        self.interruption = self.ranks.reason_to_stop()
+        if reason := self.ranks.reason_to_stop():
+            self.signal = signal.Signals.__members__.get(reason)
+            if self.search:
+                self.search.stop_reason = reason
         self._save()
 
     def on_advance_start(self) -> None:
-        jobs: list[Any] = []
-        if self.search and not self.ranks.reason_to_stop():
-            with suppress(Interrupted):
-                jobs = self.search.propose()
-        rows = [(job.number, job.architecture.text, job.architecture.genes, *job[2:]) for job in jobs]
-        self.jobs = [
-            Job(number, Architecture(text, tuple(genes)), *rest)
-            for number, text, genes, *rest in self.ranks.share(rows)
-        ]
-        if not self.jobs:
+        if not self._share_jobs():
             raise StopIteration  # the stock loop's way out
         super().on_advance_start()
 
     def advance(self) -> None:
-        self._new_trials: list[Trial] = []
-        with self.ranks.reporting_to(self._record) as report, suppress(Interrupted):
-            for position in self.ranks.claims(len(self.jobs)):
-                report(run_job(self.jobs[position], self.module.evaluator, self.module.seed, self.ranks.rank))
+        self._full_trials: list[Trial] = []
+        self._evaluate_jobs()
+        # Callbacks should see no epoch of short trainings alone, in which the best cannot improve.
+        while all(job.epochs != self._full_epochs for job in self.jobs) and self._share_jobs():
+            self._evaluate_jobs()
         outcome = self.ranks.share(self._conclude(self.search) if self.search else None)
         self.module.generation_metrics, self._save_is_due = outcome
         super().advance()
@@ -101,32 +97,42 @@ class EvolutionLoop(_FitLoop):
             state["search"] = {**self.search.state_dict(), "run_dir": run_dir}
         return state
 
+    def _share_jobs(self) -> bool:
+        jobs: list[Job] = []
+        if self.search and not self.ranks.reason_to_stop():
+            with suppress(Interrupted):
+                jobs = self.search.propose()
+        rows = [(job.number, job.architecture.text, job.architecture.genes, *job[2:]) for job in jobs]
+        self.jobs = [
+            Job(number, Architecture(text, tuple(genes)), *rest)
+            for number, text, genes, *rest in self.ranks.share(rows)
+        ]
+        return bool(self.jobs)
+
+    def _evaluate_jobs(self) -> None:
+        evaluator, seed = self.module.evaluator, self.module.seed
+        with self.ranks.reporting_to(self._record) as report, suppress(Interrupted):
+            for position in self.ranks.claims(len(self.jobs)):
+                report(run_job(self.jobs[position], evaluator, seed, self.ranks.rank))
+
     def _record(self, fields: Any) -> None:
         assert self.search
         self.search.record(trial := Trial(*fields))
-        self._new_trials.append(trial)
+        if self.search.can_win(trial):
+            self._full_trials.append(trial)
         if not self.search.can_pay():
             self.ranks.close_claims()
 
     def _conclude(self, search: Search) -> tuple[dict[str, float], bool]:
-        trials = sorted(self._new_trials)
         for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(callback, SearchCallback):
-                callback.on_generation_end(search, trials)
-        self._best_fitness = max(self._best_fitness, self._fittest(trials))
-        metrics = {
-            "best_fitness": self._best_fitness,
-            "mean_fitness": fmean(
-                [trial.fitness for trial in trials if trial.fitness is not None] or [NO_FITNESS]
-            ),
-            "evaluations": float(len(search.trials)),
-            "cost_seconds": search.cost_seconds,
-        }
+                callback.on_generation_end(search, self._full_trials)
+        best = search.fittest.standing if search.fittest else NO_FITNESS
+        mean = fmean([trial.standing for trial in self._full_trials] or [NO_FITNESS])
+        metrics = dict(
+            zip(METRICS, (best, mean, float(len(search.trials)), search.cost_seconds), strict=True)
+        )
         return metrics, time.monotonic() - self._saved > CHECKPOINT_SECONDS
-
-    @staticmethod
-    def _fittest(trials: list[Trial]) -> float:
-        return max([NO_FITNESS, *(trial.standing for trial in trials)])
 
     def _save(self) -> None:
         if self.checkpoint:
@@ -134,8 +140,8 @@ class EvolutionLoop(_FitLoop):
         self._saved = time.monotonic()
 
     def _own_reason_to_stop(self) -> str | None:
-        if self.caught:
-            return self.caught.name
+        if self._caught:
+            return self._caught.name
         if self.search and self.search.out_of_time():
             return "budget.wall_time is used up"
         if any((timer.time_remaining() or 1) < 0 for timer in self._timers):
@@ -147,7 +153,7 @@ class EvolutionLoop(_FitLoop):
         """Only set a flag: Lightning's handler starts a collective, which hangs if one rank is signalled."""
 
         def catch(number: int, frame: object) -> None:
-            self.caught = signal.Signals(number)
+            self._caught = signal.Signals(number)
             signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C does not wait
 
         in_main_thread = threading.current_thread() is threading.main_thread()

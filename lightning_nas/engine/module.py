@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from lightning_nas.data import task_of
 from lightning_nas.engine.budget import Budget
 from lightning_nas.engine.limits import Limits
+from lightning_nas.engine.settings import object_settings
 from lightning_nas.engine.trials import Trial
 from lightning_nas.errors import require
 from lightning_nas.evaluators import Evaluator, Naswt, TableLookup
@@ -79,6 +80,8 @@ class SearchModule(LightningModule):
             not (self.budget.seconds and table and "train_seconds" not in table.columns),
             "budget.seconds counts training time, which this table lacks. Give budget.evaluations instead.",
         )
+        parts = ("space", "searcher", "evaluator", "limits", "merge_equivalent")
+        self.settings = object_settings({part: getattr(self, part) for part in parts}, data)
         self.truth = open_table(self.report_table, self.space) if self.report_table else table
         self.task = table.task if table else task_of(data) if data is not None else Task()
         self.scorer = Naswt(SIGNAL_BATCH_SIZE) if self.searcher.needs_images else None

@@ -1,12 +1,14 @@
 """Keeps a run folder up to date with its search."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from lightning_nas.engine.loop import SearchCallback
-from lightning_nas.engine.run_folder import RunFolder, first_change, read_stamp, write_stamp
+from lightning_nas.engine.run_folder import RunFolder, read_checkpoint, read_stamp, write_stamp
 from lightning_nas.engine.search import Search
+from lightning_nas.engine.settings import config_settings, first_change
 from lightning_nas.engine.trials import Trial
 from lightning_nas.errors import require
 from lightning_nas.files import replacing
@@ -15,57 +17,72 @@ STAMP_SECONDS = 5
 
 
 class Recorder(SearchCallback):
-    def __init__(
-        self, folder: RunFolder, search: Search, settings: Mapping[str, Any], config_text: str | None
-    ) -> None:
+    """Given the text of the run's config, or none if the search was built in Python."""
+
+    def __init__(self, folder: RunFolder, search: Search, config: str | None) -> None:
         self.folder = folder
         self.search = search
-        self.settings = {**settings, **search.module.identity(), "seed_everything": search.module.seed}
-        self.config_text = config_text
-        self._stamped = 0.0
+        self._unsaved_config = config
+        self._stamp: dict[str, Any] = {}
 
-    def restore(self, state: dict[str, Any] | None) -> None:
+    def restore(self, checkpoint: Path | None) -> None:
         """Give the search what is stored, unless the settings would change what that means."""
-        folder = self.folder
-        stored, trials = read_stamp(folder.stamp), folder.trials.trials()
-        if change := first_change(stored.get("settings", {}), self.settings):
+        folder, module = self.folder, self.search.module
+        stored = read_stamp(folder.stamp) if folder.trials.trials() else {}
+        self._stamp = {
+            "config": config_settings(yaml.safe_load(self._unsaved_config)) if self._unsaved_config else {},
+            "objects": module.settings,
+            "identity": module.identity() | {"seed_everything": module.seed},
+        }
+        for part in ("config" if self._stamp["config"] and stored.get("config") else "objects", "identity"):
+            change = first_change(stored.get(part, {}), self._stamp[part])
             require(
-                not trials and not state,
-                f"The run in {folder.path} cannot continue with this config: {change}. "
+                not change,
+                f"The run in {folder.path} cannot continue with these settings: {change}. "
                 "Change it back, or choose another run_dir.",
             )
-        self.search.restore(trials, state, stored.get("elapsed_seconds", 0.0))
+        self._stamp["config"] = self._stamp["config"] or stored.get("config", {})
+
+        retrying = folder.trials.set_aside_final_failures()
+        state = read_checkpoint(checkpoint) if checkpoint and stored and not retrying else None
+        self.search.restore(folder.trials.trials(), state, stored.get("elapsed_seconds", 0.0))
+        if not stored:
+            folder.latencies.path.unlink(missing_ok=True)  # they may be of other networks
         self.search.gate.store_in(folder.latencies)
         self._write_stamp()
         folder.trials.path.touch()
-        if self.config_text:
-            with replacing(folder.config) as scratch:
-                scratch.write_text(self.config_text, encoding="utf-8")
+        if not stored:
+            self._save_config()
 
     def on_trial(self, search: Search, trial: Trial) -> None:
         self.folder.trials.append(trial._asdict())
-        if search.elapsed - self._stamped > STAMP_SECONDS:
+        self._save_config()  # a continued run keeps its old config until the new one has proved to work
+        if search.elapsed - self._stamp["elapsed_seconds"] > STAMP_SECONDS:
             self._write_stamp()
 
     def on_search_end(self, search: Search, winner: Trial | None) -> None:
         self._write_stamp()
         if winner:
-            best = search.module.describe(winner) | self._latency_of(winner)
-            write_stamp(self.folder.best, best | {"evaluations": len(search.trials)})
+            best = search.module.describe(winner) | {"evaluations": len(search.trials)}
+            if winner.architecture in search.gate.latencies:
+                best["latency_ms"] = search.gate.latencies[winner.architecture]
+            write_stamp(self.folder.best, best)
 
-    def _latency_of(self, trial: Trial) -> dict[str, float]:
-        latencies = self.search.gate.latencies
-        return {"latency_ms": latencies[trial.architecture]} if trial.architecture in latencies else {}
+    def _save_config(self) -> None:
+        if self._unsaved_config:
+            with replacing(self.folder.config) as scratch:
+                scratch.write_text(self._unsaved_config, encoding="utf-8")
+            self._unsaved_config = None
 
     def _write_stamp(self) -> None:
         module = self.search.module
-        self._stamped = self.search.elapsed
         table = module.truth_source
-        stamp = {
-            "settings": self.settings,
-            "elapsed_seconds": self._stamped,
+        if table and (path := Path(table).expanduser()).is_file():
+            table = str(path.resolve())
+        self._stamp |= {
+            "elapsed_seconds": self.search.elapsed,
             "facts": module.facts(),
             "task": vars(module.task),
-            "report_table": str(Path(table).resolve()) if table and Path(table).is_file() else table,
+            "report_table": table,
         }
-        write_stamp(self.folder.stamp, stamp)
+        write_stamp(self.folder.stamp, self._stamp)

@@ -59,7 +59,18 @@ class RunFolder:
         with suppress(OSError):
             self.path.rmdir()
 
-    def usable_checkpoint(self) -> Path | None:
+    def checkpoint_to_continue(self, given: str | Path | None) -> Path | None:
+        """The given checkpoint, which must be this run's, or else the folder's own if it has a sound one."""
+        if given == "last":
+            require(self.stamp.exists(), f"{self.path} has no run to continue. Name the folder of one.")
+        elif given:
+            origin = self.of_checkpoint(Path(given)).path
+            require(
+                origin.resolve() == self.path.resolve(),
+                f"{given} belongs to the run in {origin}. Give that as run_dir (in Python, as "
+                "default_root_dir), or copy that folder and continue the copy.",
+            )
+            return Path(given)
         if read_checkpoint(self.checkpoint):
             return self.checkpoint
         if self.checkpoint.exists():
@@ -124,11 +135,3 @@ def read_stamp(path: Path) -> dict[str, Any]:
 def write_stamp(path: Path, content: Mapping[str, Any]) -> None:
     with replacing(path) as scratch:
         scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2) + "\n")
-
-
-def first_change(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
-    """Name a setting that differs. One that only a newer or older version knows does not count."""
-    for key, value in json.loads(json.dumps(wanted)).items():
-        if stored.get(key, value) != value:
-            return f"{key} was {stored[key]!r} and is now {value!r}"
-    return None

@@ -13,12 +13,11 @@ from lightning_nas.engine.generation import Generation, Paid
 from lightning_nas.engine.limits import Gate
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.scores import Scores
-from lightning_nas.engine.trials import Job, Trial, run_job
+from lightning_nas.engine.trials import FAILURES_IN_A_ROW, Job, Trial, run_job, stops_a_search
 from lightning_nas.errors import Interrupted, UserError
 from lightning_nas.problem import Problem
 from lightning_nas.spaces import Genomes
 
-FAILURES_IN_A_ROW = 10
 FREE_PROPOSALS_IN_A_ROW = 10_000
 
 
@@ -58,6 +57,8 @@ class Search:
 
         self.trials: dict[int, Trial] = {}
         self.cost_seconds = 0.0
+        self.fittest: Trial | None = None
+        """The highest result of a full evaluation. The searcher may name another as the winner."""
         self.listeners: list[Callable[[Trial], None]] = []
         self.winners: list[int | None] = []
         self.generation: Generation | None = None
@@ -77,8 +78,8 @@ class Search:
         self, trials: Iterable[Trial], state: dict[str, Any] | None = None, elapsed: float = 0
     ) -> None:
         """Take up stored trials. A checkpoint's `state` spares asking a costly searcher again."""
-        self.trials = {trial.index: trial for trial in trials}
-        self.cost_seconds = sum(trial.cost_seconds for trial in self.trials.values())
+        for trial in trials:
+            self._count(trial)
         self._started = time.monotonic() - elapsed
         if state and state["batch_sizes"] and self.searcher.pure_ask:
             self._batches = [batch.numpy() for batch in state["genomes"].split(state["batch_sizes"])]
@@ -105,6 +106,9 @@ class Search:
                 self.stop_reason = self.stop_reason or f"budget.{name} is used up"
         return self.stop_reason is None and len(self._failures) < FAILURES_IN_A_ROW
 
+    def can_win(self, trial: Trial) -> bool:
+        return trial.fitness is not None and trial.epochs == self.problem.schedules[-1]
+
     def propose(self) -> list[Job]:
         """The next jobs, all of one generation. There are none once the search is over."""
         while len(self.seen) < len(self.trials) or self.can_pay():
@@ -121,8 +125,7 @@ class Search:
         return []
 
     def record(self, trial: Trial) -> None:
-        self.trials[trial.index] = trial
-        self.cost_seconds += trial.cost_seconds
+        self._count(trial)
         if len(self._failures) < FAILURES_IN_A_ROW:
             self._failures = [*self._failures, trial] if trial.error else []
         for listener in self.listeners:
@@ -147,18 +150,24 @@ class Search:
             Job(trial.index, self.problem.space.parse(trial.architecture), trial.epochs) for trial in left
         )
         self.can_pay()
-        everything_failed = self._failures and len(self._failures) == len(self.trials)
-        if everything_failed or len(self._failures) >= FAILURES_IN_A_ROW:
+        if stops_a_search(len(self._failures), len(self.trials)):
             first = min(self._failures)
             raise UserError(
                 f"{len(self._failures)} evaluations failed in a row, so the search stopped. Mend the cause "
-                f"and start it again. The first was {first.architecture}: {first.error}",
+                "and continue the run, which tries them again. "
+                f"The first was {first.architecture}: {first.error}",
             )
         return self.winner()
 
     def winner(self) -> Trial | None:
         position = self.searcher.best()
         return None if position is None else self.seen[position]
+
+    def _count(self, trial: Trial) -> None:
+        self.trials[trial.index] = trial
+        self.cost_seconds += trial.cost_seconds
+        if self.can_win(trial) and (self.fittest is None or trial.standing > self.fittest.standing):
+            self.fittest = trial
 
     def _next_generation(self) -> Generation | None:
         if self._free_proposals >= FREE_PROPOSALS_IN_A_ROW:

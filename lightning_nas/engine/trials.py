@@ -10,6 +10,8 @@ from lightning_nas.errors import Interrupted
 from lightning_nas.evaluators import Evaluator
 from lightning_nas.spaces import Architecture
 
+FAILURES_IN_A_ROW = 10
+
 
 class Job(NamedTuple):
     number: int
@@ -35,6 +37,11 @@ class Trial(NamedTuple):
     def standing(self) -> float:
         """The fitness as searchers see it."""
         return -math.inf if self.fitness is None else self.fitness
+
+
+def stops_a_search(final_failures: int, trials: int) -> bool:
+    """Whether so many failures at the end mean that the fault is not the candidates'."""
+    return final_failures >= FAILURES_IN_A_ROW or 0 < final_failures == trials
 
 
 def run_job(job: Job, evaluator: Evaluator, seed: int, rank: int = 0) -> Trial:

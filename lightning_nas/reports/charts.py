@@ -20,35 +20,28 @@ class Charts(SearchCallback):
         self.loggers = trainer.loggers
         self.boards = [logger.experiment for logger in self.loggers if isinstance(logger, TensorBoardLogger)]
         self.group = search.module.evaluator.fitness_name.replace(" ", "_")
-        self.leader = max(self._full(search, list(search.trials.values())), key=_standing, default=None)
         self.forecasts: list[tuple[float, float]] = []
         self.drawn: Trial | None = None
         self.drawn_at = search.elapsed
 
     def on_trial(self, search: Search, trial: Trial) -> None:
-        if self._full(search, [trial]) and (self.leader is None or trial.standing > self.leader.standing):
-            self.leader = trial
+        if trial is search.fittest:
             self._log_fitness(search, {"best": trial.standing})
 
     def on_generation_end(self, search: Search, trials: list[Trial]) -> None:
-        fitness = np.array([trial.fitness for trial in self._full(search, trials)])
-        if self.leader and len(fitness):
-            self._log_fitness(search, {"best": self.leader.standing, "mean": fitness.mean()})
+        fitness = np.array([trial.fitness for trial in trials])
+        if search.fittest and len(fitness):
+            self._log_fitness(search, {"best": search.fittest.standing, "mean": fitness.mean()})
             for board in self.boards:
                 board.add_histogram(f"{self.group}/generation", fitness, len(search.trials), bins=20)
         self._judge_surrogate(search, trials)
         if search.elapsed - self.drawn_at > DRAWING_SECONDS:
-            self._draw(search, self.leader)
+            self._draw(search, search.fittest)
 
     def on_search_end(self, search: Search, winner: Trial | None) -> None:
         self._draw(search, winner)
         for board in self.boards:
             board.close()
-
-    @staticmethod
-    def _full(search: Search, trials: list[Trial]) -> list[Trial]:
-        epochs = search.problem.schedules[-1]
-        return [trial for trial in trials if trial.fitness is not None and trial.epochs == epochs]
 
     def _log_fitness(self, search: Search, values: dict[str, float]) -> None:
         axes = {"evaluations": len(search.trials)}
@@ -62,7 +55,9 @@ class Charts(SearchCallback):
         if search.searcher.predicted is None or search.generation is None:
             return
         forecast = dict(zip(search.generation.answers, search.searcher.predicted, strict=False))
-        self.forecasts.extend((forecast[trial.index], trial.standing) for trial in self._full(search, trials))
+        self.forecasts.extend(
+            (forecast[trial.index], trial.standing) for trial in trials if trial.index in forecast
+        )
         if len(self.forecasts) >= FEWEST_FORECASTS:
             from scipy.stats import rankdata
 
@@ -82,7 +77,3 @@ class Charts(SearchCallback):
             for board in self.boards:
                 board.add_image("best_cell", picture, len(search.trials), dataformats="HWC")
             self.drawn, self.drawn_at = trial, search.elapsed
-
-
-def _standing(trial: Trial) -> float:
-    return trial.standing

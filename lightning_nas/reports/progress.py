@@ -17,9 +17,6 @@ class Progress(SearchCallback):
     bar: tqdm | None = None
 
     def on_search_start(self, trainer: Trainer, search: Search) -> None:
-        self.best: float | None = None
-        for trial in search.trials.values():
-            self._note(search, trial)
         budgeted = bool(search.budget_shares())
         self.bar = tqdm(
             desc=self._text(search),
@@ -36,7 +33,6 @@ class Progress(SearchCallback):
 
     def on_trial(self, search: Search, trial: Trial) -> None:
         assert self.bar is not None
-        self._note(search, trial)
         self.bar.set_description_str(self._text(search), refresh=False)
         self.bar.update(self._share(search) - self.bar.n)
 
@@ -47,16 +43,11 @@ class Progress(SearchCallback):
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         self.teardown(trainer, pl_module, "fit")
 
-    def _note(self, search: Search, trial: Trial) -> None:
-        if trial.fitness is not None and trial.epochs == search.problem.schedules[-1]:
-            self.best = trial.fitness if self.best is None else max(self.best, trial.fitness)
-
     def _text(self, search: Search) -> str:
         allowed, name = search.budget.evaluations, search.module.evaluator.fitness_name
         count = f"{len(search.trials)}/{allowed}" if allowed else len(search.trials)
-        return f"{count} evaluations" + (
-            "" if self.best is None else f", best {fitness_text(self.best, name)}"
-        )
+        best = f", best {fitness_text(search.fittest.standing, name)}" if search.fittest else ""
+        return f"{count} evaluations{best}"
 
     @staticmethod
     def _share(search: Search) -> float:

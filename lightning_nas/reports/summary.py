@@ -20,6 +20,8 @@ class Summary(SearchCallback):
         print(
             f"{type(search.searcher).__name__} on {type(module.space).__name__}, by {_fitness_name(search)}"
         )
+        if search.searcher.start != "random":
+            print(f"Start: {search.searcher.start}")
         if module.evaluator.table:
             print(f"Table: {module.evaluator.table.description}")
         if module.report_table and module.truth:
@@ -51,7 +53,7 @@ def _fitness_name(search: Search) -> str:
 
 def _result(search: Search, winner: Trial | None) -> dict[str, str]:
     if winner is None:
-        return {"Best": "none yet: no full evaluation has given a fitness"}
+        return {"Best": "none yet, as no full evaluation has given a fitness. Continue with a larger budget."}
     facts = search.module.describe(winner)
     lines = {
         "Best": winner.architecture,

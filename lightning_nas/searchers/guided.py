@@ -16,8 +16,9 @@ IMMIGRANTS = 100
 JUDGED, FINALISTS = 20, 5
 MOST_ROWS_TO_FIT = 600
 # With a short schedule on offer:
-HEAD_START = 1.5  # the short trainings before the first full one cost as much as this many full ones
-SHORT_PER_FULL = 2
+FIRST_FULL_AFTER = 6  # short trainings, so that even a small budget ends with a winner
+HEAD_START = 1.5  # the short trainings before the second full one cost as much as this many full ones
+SHORT_PER_FULL = 2  # from then on
 FULL_WEIGHT = 0.5
 
 
@@ -101,11 +102,9 @@ class GuidedEvolution(Searcher):
             rows = {key: row for row, key in enumerate(problem.keys(evaluated.genomes))}
             promoted = [rows[key] for key in problem.keys(history.genomes[~first])]
             evaluated.fitness[promoted] += FULL_WEIGHT * normal_scores(history.fitness[~first])
-        ranked = evaluated = evaluated.fittest(len(evaluated))
-        if len(evaluated) > MOST_ROWS_TO_FIT:  # all of the best, and an even spread of the rest
-            half = MOST_ROWS_TO_FIT // 2
-            evaluated = evaluated[np.r_[:half, np.linspace(half, len(evaluated) - 1, half, dtype=int)]]
-        self.surrogate.fit(problem, evaluated.genomes, evaluated.fitness)
+        ranked = evaluated.fittest(len(evaluated))
+        sample = ranked[best_and_a_spread(len(ranked), MOST_ROWS_TO_FIT)]
+        self.surrogate.fit(problem, sample.genomes, sample.fitness)
         return ranked
 
     def _children(self, parents: Genomes, count: int) -> Genomes:
@@ -137,7 +136,15 @@ class GuidedEvolution(Searcher):
         schedules, epochs = self.problem.schedules, self.problem.history.epochs
         full = int((epochs == schedules[-1]).sum())
         head_start = HEAD_START * schedules[-1] / max(schedules[0], 1)
-        return int((len(epochs) - full - head_start) // SHORT_PER_FULL) + 1 - full
+        short = len(epochs) - full
+        return (short >= FIRST_FULL_AFTER) + max(0, int((short - head_start) // SHORT_PER_FULL) + 1) - full
+
+
+def best_and_a_spread(count: int, most: int) -> np.ndarray:
+    """At most so many of `count` ranks: half of them the first, and the others evenly spread."""
+    if count <= most:
+        return np.arange(count)
+    return np.r_[: most // 2, np.linspace(most // 2, count - 1, most // 2, dtype=int)]
 
 
 def normal_scores(fitness: np.ndarray) -> np.ndarray:

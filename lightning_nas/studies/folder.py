@@ -1,6 +1,7 @@
 """The files of a study. In a method's folder each seed has a journal and, once done, its rows."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -14,6 +15,8 @@ from lightning_nas.errors import require
 from lightning_nas.files import replacing
 from lightning_nas.studies.sources import fingerprint
 
+log = logging.getLogger(__name__)
+
 
 class MethodFolder:
     def __init__(self, path: Path) -> None:
@@ -26,7 +29,7 @@ class MethodFolder:
     def is_done(self, seed: int, conditions: dict[str, Any]) -> bool:
         """Whether the seed has finished under these conditions. If not, its journal is still of use."""
         try:
-            return json.loads(pq.read_schema(self._rows(seed)).metadata[b"conditions"]) == conditions
+            return _conditions(pq.read_schema(self._rows(seed))) == conditions
         except (OSError, pa.ArrowException):
             return False
 
@@ -35,8 +38,16 @@ class MethodFolder:
             pq.write_table(rows.replace_schema_metadata({"conditions": json.dumps(conditions)}), scratch)
 
     def finished_rows(self) -> list[pa.Table]:
+        """Of the seeds that have finished under the method's present conditions."""
+        conditions = read_stamp(self.stamp).get("conditions")
         paths = sorted(self.path.glob("[0-9]*.parquet"), key=lambda path: int(path.stem))
-        return [pq.ParquetFile(path).read(use_threads=False) for path in paths]
+        tables = [pq.ParquetFile(path).read(use_threads=False) for path in paths]
+        current = [rows for rows in tables if _conditions(rows.schema) == conditions]
+        if left_out := len(tables) - len(current):
+            log.warning(
+                f"{left_out} seeds in {self.path} had another budget or table, and are left out."
+            )
+        return current
 
     def has_results(self) -> bool:
         return any(self.path.glob("*.jsonl"))
@@ -63,7 +74,8 @@ class StudyFolder:
     def set_aside(self, name: str) -> None:
         """Make room to run a method again, and keep what it had."""
         if (path := self.method(name).path).exists():
-            path.rename(new_version(self.path / "replaced") / path.name)
+            aside = path.rename(new_version(self.path / "replaced") / path.name)
+            log.warning(f"All earlier results of {name!r} are now in {aside}.")
 
     def gather(self) -> tuple[pa.Table, dict[str, Any]]:
         """Write `trials.parquet` from every finished seed, and return it with the facts that reports need."""
@@ -82,3 +94,7 @@ class StudyFolder:
         with replacing(self.trials) as scratch:
             pq.write_table(trials, scratch)
         return trials, facts
+
+
+def _conditions(schema: pa.Schema) -> dict[str, Any]:
+    return json.loads(schema.metadata[b"conditions"])

@@ -9,9 +9,10 @@ from tqdm import tqdm
 
 from lightning_nas.engine.journal import Journal
 from lightning_nas.engine.module import SearchModule
-from lightning_nas.engine.run_folder import first_change, read_stamp, write_stamp
+from lightning_nas.engine.run_folder import read_stamp, write_stamp
 from lightning_nas.engine.search import Search
-from lightning_nas.errors import require
+from lightning_nas.engine.settings import first_change
+from lightning_nas.errors import UserError, require
 from lightning_nas.studies.folder import MethodFolder, StudyFolder
 from lightning_nas.studies.rows import labelled, trial_rows
 from lightning_nas.studies.sources import source_fingerprints
@@ -84,6 +85,7 @@ def _claim(folder: StudyFolder, title: str, methods: Sequence[Method], rerun: Co
         stamp = {
             "settings": method.settings | method.module.identity(),
             "sources": source_fingerprints(method.module.searcher),
+            "conditions": method.conditions,
             "facts": method.module.facts(),
         }
         write_stamp(folder.method(method.name).stamp, stamp)
@@ -112,11 +114,14 @@ def _search(shared: tuple[StudyFolder, Sequence[Method]], position: int, seed: i
         closing(folder.journal(seed)) as journal,
         closing(Journal(folder.path / "latencies.jsonl")) as latencies,
     ):
-        stored = journal.trials()
-        search.restore(module.budget.affordable(stored))
+        journal.set_aside_final_failures()
+        search.restore(module.budget.affordable(journal.trials()))
         search.gate.store_in(latencies)
         search.listeners.append(lambda trial: journal.append(trial._asdict()))
-        search.run()
+        try:
+            search.run()
+        except UserError as error:
+            raise UserError(f"In the method {method.name!r}, with seed {seed}: {error}") from error
     rows = trial_rows(
         search.seen, search.problem.history.genomes, search.winners, module.space, module.task, module.truth
     )
