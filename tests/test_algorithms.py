@@ -146,6 +146,7 @@ def test_structural_features_of_a_worked_example():
     genomes = np.array([space.parse("conv3x3,conv3x3,maxpool3x3:0-1,0-3,1-2,2-4,3-4").genes])
     groups = feature_groups(new_search(space, GuidedEvolution()).problem, genomes)
     # Subsets count in binary over conv3x3, conv1x1, maxpool3x3: the first is the pool alone.
+    assert groups["counts"][0].tolist() == [1, 0, 1, 2, 3, 2, 3]
     assert groups["degrees"][0].tolist() == [1, 0, 1, 1, 2, 1, 2] * 2
     assert groups["fewest"][0].tolist() == [0, 0, 0, 0, 1, 0, 1]
     assert groups["shortest"][0].tolist() == [1, 5, 1, 2, 1, 2, 1]

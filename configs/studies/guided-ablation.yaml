@@ -13,6 +13,10 @@ methods:
     searcher: {class_path: GuidedEvolution, init_args: {start: random}}
   no-optimism:
     searcher: {class_path: GuidedEvolution, init_args: {optimism: 0}}
+  no-counts:
+    searcher:
+      class_path: GuidedEvolution
+      init_args: {surrogate: {class_path: GaussianProcess, init_args: {without: [counts]}}}
   no-paths:
     searcher:
       class_path: GuidedEvolution

@@ -10,17 +10,18 @@ from lightning_nas.problem import Problem
 from lightning_nas.spaces import Genomes, Graphs
 from lightning_nas.spaces.graphs import FIRST_OPERATION
 
-Group = Literal["shortest", "fewest", "size", "naswt", "degrees", "pairs", "encoding"]
+Group = Literal["counts", "shortest", "fewest", "size", "naswt", "degrees", "pairs", "encoding"]
 MOST_OPERATIONS_FOR_ALL_SUBSETS = 4
 
 
 def feature_groups(problem: Problem, genomes: Genomes, naswt: bool = False) -> dict[Group, np.ndarray]:
     """Blocks of columns, with a row for each architecture.
 
-    For each subset of the space's operations: the shortest input-output path that keeps within it
-    (shortest), the fewest of its vertices on any input-output path (fewest), and how many of them touch the
-    input and the output (degrees). Then the logarithms of parameters and FLOPs (size), the edges between each
-    two kinds of vertex (pairs), the space's own bits (encoding), and on request the NASWT score.
+    For each subset of the space's operations: how many vertices it has (counts), the shortest input-output
+    path that keeps within it (shortest), the fewest of its vertices on any input-output path (fewest), and
+    how many of them touch the input and the output (degrees). Then the logarithms of parameters and FLOPs
+    (size), the edges between each two kinds of vertex (pairs), the space's own bits (encoding), and on
+    request the NASWT score.
     """
     space = problem.space
     graphs = space.graphs(genomes)
@@ -32,6 +33,7 @@ def feature_groups(problem: Problem, genomes: Genomes, naswt: bool = False) -> d
     outsiders = (graphs.labels >= FIRST_OPERATION)[:, :, None] - members
     too_long = graphs.labels.shape[1] - 2
     groups: dict[Group, np.ndarray] = {
+        "counts": members.sum(axis=1),
         "shortest": np.minimum(_cheapest_path(graphs, members + too_long * outsiders), too_long),
         "fewest": _cheapest_path(graphs, members),
         "degrees": np.hstack([(edges[:, None, 0] @ members)[:, 0], (edges[:, None, :, -1] @ members)[:, 0]]),

@@ -10,7 +10,7 @@ from lightning_nas.surrogates.base import Belief, Surrogate
 from lightning_nas.surrogates.features import Group, feature_groups
 
 # The prior spread of each group's effect. Its sign and size are learnt from the run alone.
-TREND: dict[Group, float] = {"shortest": 1.0, "fewest": 1.0, "size": 0.3, "naswt": 0.3}
+TREND: dict[Group, float] = {"counts": 2.0, "shortest": 1.0, "fewest": 1.0, "size": 0.3, "naswt": 0.3}
 DETAIL: dict[Group, float] = {"degrees": 1.0, "pairs": 1.0, "encoding": 0.1}
 TREND_VARIANCE = 2.0
 LENGTH_SCALES = (0.5, 1.0, 2.0, 4.0)
