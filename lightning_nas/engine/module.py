@@ -135,7 +135,10 @@ class SearchModule(LightningModule):
 
     def training_step(self, batch: Any, batch_index: int) -> Tensor:
         """The one step of a generation, which shows its metrics to callbacks such as EarlyStopping."""
-        self.log_dict(self.generation_metrics, logger=False)
+        # `self.log` would build a metric object for each, which takes longer than a generation on a table.
+        self.trainer.callback_metrics.update(
+            {name: torch.tensor(value) for name, value in self.generation_metrics.items()}
+        )
         return self.anchor * 0
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

@@ -9,7 +9,7 @@ from lightning_nas.engine.search import Search
 from lightning_nas.engine.trials import Trial
 from lightning_nas.reports.drawing import draw_cell
 
-FEWEST_FORECASTS = 5
+FEWEST_FORECASTS, POOLED_FORECASTS = 5, 20
 DRAWING_SECONDS = 10
 
 
@@ -58,13 +58,13 @@ class Charts(SearchCallback):
         self.forecasts.extend(
             (forecast[trial.index], trial.standing) for trial in trials if trial.index in forecast
         )
+        del self.forecasts[: -max(len(trials), POOLED_FORECASTS)]
         if len(self.forecasts) >= FEWEST_FORECASTS:
             from scipy.stats import rankdata
 
             ranks = rankdata(self.forecasts, axis=0).T
             if np.ptp(ranks, axis=1).all():
                 self._log({"surrogate/rank_correlation": np.corrcoef(ranks)[0, 1]}, len(search.trials))
-            self.forecasts.clear()
 
     def _log(self, metrics: dict[str, float], step: int) -> None:
         for logger in self.loggers:

@@ -11,6 +11,7 @@ from lightning_nas.spaces.graphs import ABSENT
 # Drawn at twice the size and then reduced, which smooths the lines.
 BOX = np.array([250, 68])
 GRID = np.array([300, 140])
+LANE = 70  # the room for an edge that passes a row
 INK = "#37474f"
 COLOURS = ["#eceff1", "#eceff1", "#c8e6c9", "#ffe0b2", "#bbdefb", "#e1bee7", "#fff9c4", "#b2ebf2", "#ffcdd2"]
 
@@ -20,13 +21,14 @@ def draw_cell(space: Space, architecture: Architecture) -> Image.Image:
     graphs = space.graphs(np.array([architecture.genes]))
     labels = graphs.labels[0]
     rows, paths = _layers(graphs.adjacency[0], np.flatnonzero(labels != ABSENT).tolist())
-    columns = max(map(len, rows))
+    widths = [[GRID[0] if isinstance(stop, int) else LANE for stop in row] for row in rows]
+    width = max(map(sum, widths))
     centres = {
-        stop: GRID * (column + (columns - len(row) + 1) / 2, depth + 0.5)
-        for depth, row in enumerate(rows)
-        for column, stop in enumerate(row)
+        stop: np.array([(width - sum(sizes) - size) / 2 + right, GRID[1] * (depth + 0.5)])
+        for depth, (row, sizes) in enumerate(zip(rows, widths, strict=True))
+        for stop, size, right in zip(row, sizes, itertools.accumulate(sizes), strict=True)
     }
-    image = Image.new("RGB", (columns * GRID[0], len(rows) * GRID[1]), "white")
+    image = Image.new("RGB", (width, len(rows) * GRID[1]), "white")
     canvas, font = ImageDraw.Draw(image), ImageFont.load_default(30)
     down = np.array([0, BOX[1] / 2])
     for path in paths:
@@ -64,8 +66,8 @@ def _layers(adjacency: np.ndarray, vertices: list[int]) -> tuple[list[list[objec
 
 
 def _arrow(canvas: ImageDraw.ImageDraw, points: list[np.ndarray]) -> None:
-    canvas.line([tuple(point) for point in points], INK, 3, joint="curve")
+    canvas.line([tuple(point) for point in points], INK, 5, joint="curve")
     tip = points[-1]
-    back = 20 * (points[-2] - tip) / np.linalg.norm(points[-2] - tip)
+    back = 24 * (points[-2] - tip) / np.linalg.norm(points[-2] - tip)
     side = 0.4 * np.array([-back[1], back[0]])
     canvas.polygon([tuple(tip), tuple(tip + back + side), tuple(tip + back - side)], INK)
