@@ -23,9 +23,18 @@ class Parser(LightningArgumentParser):
             super().error(message, ex)
         raise UserError(explain(message, (action.dest for action in self._actions))) from ex
 
-    def instantiate_classes(self, *args: Any, **kwargs: Any) -> Namespace:
+    def parse_args(self, *args: Any, **kwargs: Any) -> Namespace:  # type: ignore[override]
         try:
-            return self.instantiate(*args, **kwargs)
+            return super().parse_args(*args, **kwargs)
+        except UnicodeDecodeError as error:
+            raise UserError(f"A config file is not UTF-8 text ({error}). Save it as UTF-8.") from error
+
+    def instantiate_classes(self, config: Namespace, *args: Any, **kwargs: Any) -> Namespace:
+        for group in ("model.budget", "model.limits"):
+            if group in config and config[group] is None:  # as when all its lines are commented out
+                config[group] = Namespace()
+        try:
+            return self.instantiate(config, *args, **kwargs)
         except ValueError as error:
             if str(error).startswith("Does not validate"):  # how an optional setting reports any exception
                 self.error(str(error), error)
