@@ -10,6 +10,8 @@ from lightning_nas.engine.search import Search
 from lightning_nas.engine.trials import Trial
 from lightning_nas.reports.wording import command_name, duration_text, fitness_text
 
+STARTS = {"largest": "the largest", "naswt": "the best by NASWT"}
+
 
 class Summary(SearchCallback):
     def __init__(self, folder: RunFolder) -> None:
@@ -21,7 +23,7 @@ class Summary(SearchCallback):
             f"{type(search.searcher).__name__} on {type(module.space).__name__}, by {_fitness_name(search)}"
         )
         if search.searcher.start != "random":
-            print(f"Start: {search.searcher.start}")
+            print(f"Start: {STARTS[search.searcher.start]} of a random sample")
         if module.evaluator.table:
             print(f"Table: {module.evaluator.table.description}")
         if module.report_table and module.truth:

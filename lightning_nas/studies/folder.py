@@ -44,9 +44,7 @@ class MethodFolder:
         tables = [pq.ParquetFile(path).read(use_threads=False) for path in paths]
         current = [rows for rows in tables if _conditions(rows.schema) == conditions]
         if left_out := len(tables) - len(current):
-            log.warning(
-                f"{left_out} seeds in {self.path} had another budget or table, and are left out."
-            )
+            log.warning(f"{left_out} seeds in {self.path} had another budget or table, and are left out.")
         return current
 
     def has_results(self) -> bool:
