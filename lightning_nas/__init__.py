@@ -1,9 +1,28 @@
 """Evolutionary neural architecture search on PyTorch Lightning."""
 
-from lightning_nas.engine.budget import Budget
-from lightning_nas.engine.limits import Limits
-from lightning_nas.engine.module import SearchModule
-from lightning_nas.scoring import naswt
-from lightning_nas.trainer import SearchTrainer
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lightning_nas.engine.budget import Budget
+    from lightning_nas.engine.limits import Limits
+    from lightning_nas.engine.module import SearchModule
+    from lightning_nas.scoring import naswt
+    from lightning_nas.trainer import SearchTrainer
 
 __all__ = ["Budget", "Limits", "SearchModule", "SearchTrainer", "naswt"]
+
+_MODULES = {
+    "Budget": "engine.budget",
+    "Limits": "engine.limits",
+    "SearchModule": "engine.module",
+    "SearchTrainer": "trainer",
+    "naswt": "scoring",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: Lightning takes seconds to load, and tables and NASWT do not need it."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
