@@ -1,5 +1,5 @@
 # How many trainings each method needs, on NAS-Bench-101.
-# Every method starts from the largest of 200 random cells; try `--start random`. Takes about 6 minutes on 2 cores.
+# Every method starts from the largest of 200 random cells; try `--start random`. Takes about 3 minutes on 2 cores.
 seeds: 200
 start: largest
 model:

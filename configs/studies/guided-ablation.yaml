@@ -1,4 +1,4 @@
-# GuidedEvolution with one part taken out at a time, on NATS-Bench CIFAR-100. Takes about 2 minutes on 2 cores.
+# GuidedEvolution with one part taken out at a time, on NATS-Bench CIFAR-100. Takes about a minute on 2 cores.
 seeds: 200
 model:
   space: NatsTopology

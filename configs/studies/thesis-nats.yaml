@@ -1,5 +1,5 @@
 # The thesis's experiments on NATS-Bench, at 500 paid evaluations each, beside random search.
-# Takes hours on 2 cores, nearly all of it for NASWT. `--only` runs some of the methods.
+# Takes an hour or two on 2 cores, nearly all of it for NASWT. `--only` runs some of the methods.
 seeds: 10
 model:
   space: NatsTopology
