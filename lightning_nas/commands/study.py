@@ -13,13 +13,13 @@ from lightning_nas.commands.parsing import (
 )
 from lightning_nas.commands.report import report_study
 from lightning_nas.commands.runner import standalone_runner
+from lightning_nas.cores import available_cores
 from lightning_nas.engine.run_folder import locked, new_version
 from lightning_nas.engine.settings import config_settings
 from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.searchers import Start
 from lightning_nas.studies.folder import StudyFolder
 from lightning_nas.studies.study import Method, run_study
-from lightning_nas.studies.workers import available_cores
 
 
 def build_parser() -> Parser:
@@ -117,7 +117,7 @@ def _methods(config: Namespace, plain: dict[str, Any]) -> list[Method]:
             module.prepare(base.get("data"), runner)
         except UserError as error:
             raise UserError(f"In the method {name!r}: {error}") from error
-        methods.append(Method(name, module, settings))
+        methods.append(Method(name, module, settings | module.identity()))
     datasets = {method.module.truth.dataset for method in methods if method.module.truth}
     require(
         len(datasets) <= 1,

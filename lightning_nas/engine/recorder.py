@@ -28,7 +28,8 @@ class Recorder(SearchCallback):
     def restore(self, checkpoint: Path | None) -> None:
         """Give the search what is stored, unless the settings would change what that means."""
         folder, module = self.folder, self.search.module
-        stored = read_stamp(folder.stamp) if folder.trials.trials() else {}
+        trials = folder.trials.trials()
+        stored = read_stamp(folder.stamp) if trials else {}
         self._stamp = {
             "config": config_settings(yaml.safe_load(self._unsaved_config)) if self._unsaved_config else {},
             "objects": module.settings,
@@ -43,9 +44,10 @@ class Recorder(SearchCallback):
             )
         self._stamp["config"] = self._stamp["config"] or stored.get("config", {})
 
-        retrying = folder.trials.set_aside_final_failures()
+        if retrying := folder.trials.set_aside_final_failures():
+            trials = folder.trials.trials()
         state = read_checkpoint(checkpoint) if checkpoint and stored and not retrying else None
-        self.search.restore(folder.trials.trials(), state, stored.get("elapsed_seconds", 0.0))
+        self.search.restore(trials, state, stored.get("elapsed_seconds", 0.0))
         if not stored:
             folder.latencies.path.unlink(missing_ok=True)  # they may be of other networks
         self.search.gate.store_in(folder.latencies)

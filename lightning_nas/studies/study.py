@@ -83,7 +83,7 @@ def _claim(folder: StudyFolder, title: str, methods: Sequence[Method], rerun: Co
         if method.name in rerun:
             folder.set_aside(method.name)
         stamp = {
-            "settings": method.settings | method.module.identity(),
+            "settings": method.settings,
             "sources": source_fingerprints(method.module.searcher),
             "conditions": method.conditions,
             "facts": method.module.facts(),
@@ -93,9 +93,7 @@ def _claim(folder: StudyFolder, title: str, methods: Sequence[Method], rerun: Co
 
 def _require_unchanged(folder: MethodFolder, method: Method) -> None:
     if folder.has_results():
-        change = first_change(
-            read_stamp(folder.stamp).get("settings", {}), method.settings | method.module.identity()
-        )
+        change = first_change(read_stamp(folder.stamp).get("settings", {}), method.settings)
         if not change and (modules := folder.changed_sources()):
             change = f"the source of {', '.join(modules)} has changed"
         require(

@@ -15,10 +15,6 @@ import torch
 _work: Callable[..., None]
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def run_tasks(work: Callable[..., None], shared: Any, tasks: Sequence[tuple], workers: int) -> Iterator[None]:
     """Call `work(shared, *task)` for each task, and yield as each one ends."""
     if min(workers, len(tasks)) <= 1:

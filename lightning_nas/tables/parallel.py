@@ -1,10 +1,11 @@
 """Spreading an import over all cores."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from typing import TypeVar
+
+from lightning_nas.cores import available_cores
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -12,7 +13,7 @@ Outcome = TypeVar("Outcome")
 
 def map_on_all_cores(function: Callable[[Job], Outcome], jobs: Iterable[Job]) -> Iterator[Outcome]:
     """Outcomes in order. Unlike `Executor.map`, it takes jobs only as needed, which bounds memory."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = available_cores()
     with ProcessPoolExecutor(cores) as pool:
         pending: deque[Future[Outcome]] = deque()
         for job in jobs:
