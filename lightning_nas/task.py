@@ -1,11 +1,10 @@
 """The shape of a classification task."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Task:
-    """What a network must take and give. The defaults are CIFAR-10's."""
+class Task(NamedTuple):
+    """What a network must take and give, in the order of `Space.build`. The defaults are CIFAR-10's."""
 
     num_classes: int = 10
     channels: int = 3

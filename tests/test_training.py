@@ -9,6 +9,7 @@ from lightning_nas.errors import UserError
 from lightning_nas.evaluators.training import Training
 from lightning_nas.fitting import Runner, seeded
 from lightning_nas.networks.candidate import Candidate
+from lightning_nas.networks.recipe import Recipe
 from lightning_nas.spaces import NatsTopology
 from lightning_nas.task import Task
 
@@ -43,7 +44,7 @@ def test_the_fitness_depends_on_the_seed_alone(data):
 
 def test_a_diverged_training_raises(data):
     with pytest.raises(FloatingPointError, match="diverged"):
-        training(data, learning_rate=1e30).evaluate(CELL, epochs=1, seed=0)
+        training(data, recipe=Recipe(learning_rate=1e30)).evaluate(CELL, epochs=1, seed=0)
 
 
 def test_schedules_are_shortest_first():
@@ -66,8 +67,8 @@ def test_schedules_are_shortest_first():
     ],
 )
 def test_a_bad_setting_is_named(name, value):
-    with pytest.raises(UserError, match=f"Training's {name}"):
-        Training(**{name: value})
+    with pytest.raises(UserError, match=f"{name} must be"):
+        (Recipe if hasattr(Recipe, name) else Training)(**{name: value})
 
 
 def test_missing_data_is_refused():
@@ -75,14 +76,13 @@ def test_missing_data_is_refused():
         training(None)
 
 
-def test_a_stock_trainer_trains_and_tests_a_candidate(data):
+def test_a_stock_trainer_trains_a_candidate(data):
     trainer = Trainer(accelerator="cpu", max_epochs=8, logger=False, enable_checkpointing=False)
     with seeded(0):
-        candidate = Candidate(SPACE.scaled(width=8, cells_per_stage=1).build(CELL))
+        candidate = Candidate(SPACE.scaled(width=8, cells_per_stage=1).build(CELL), Recipe())
         trainer.fit(candidate, datamodule=data)
     assert trainer.optimizers[0].param_groups[0]["lr"] == pytest.approx(0)
     assert trainer.callback_metrics["val_accuracy"] > 0.9
-    assert trainer.test(candidate, datamodule=data)[0]["test_accuracy"] > 0.9
 
 
 def test_any_datamodule_will_do():

@@ -128,7 +128,7 @@ class Gate:
         if architecture.text not in self.latencies:
             measure = self.limits.latency_function or median_latency_ms
             with seeded(0):
-                network = self.space.build(architecture, task.num_classes, task.channels).eval()
+                network = self.space.build(architecture, *task).eval()
                 image = torch.randn(1, task.channels, task.image_size, task.image_size)
                 device = self.limits.latency_device
                 latency = self.latencies[architecture.text] = float(

@@ -84,7 +84,7 @@ class Recorder(SearchCallback):
         self._stamp |= {
             "elapsed_seconds": self.search.elapsed,
             "facts": module.facts(),
-            "task": vars(module.task),
+            "task": module.task._asdict(),
             "report_table": table,
         }
         write_stamp(self.folder.stamp, self._stamp)

@@ -11,6 +11,7 @@ from lightning_nas.errors import UserError, require
 from lightning_nas.evaluators.base import Evaluator, Result
 from lightning_nas.fitting import Runner, seeded
 from lightning_nas.networks.candidate import Candidate
+from lightning_nas.networks.recipe import Recipe
 from lightning_nas.seeds import derive_seed
 from lightning_nas.spaces import Architecture, Space
 
@@ -23,11 +24,7 @@ class Training(Evaluator):
         short_epochs: The length of a cheaper training with its own schedule, for searchers that use one.
         width: Channels of the trained network's stem. By default the space's own.
         cells_per_stage: Depth of the trained network. One is a cheap stand-in; null is the space's own.
-        learning_rate: The peak of the schedule, which rises linearly and then falls as a cosine.
-        momentum: Nesterov momentum.
-        weight_decay: L2 penalty on all parameters.
-        warmup: The fraction of the steps over which the learning rate rises.
-        label_smoothing: The probability spread over all classes in the training loss.
+        recipe: The optimiser's settings.
     """
 
     fitness_name = "validation accuracy"
@@ -39,36 +36,18 @@ class Training(Evaluator):
         short_epochs: int | None = None,
         width: int | None = None,
         cells_per_stage: int | None = 1,
-        learning_rate: float = 0.1,
-        momentum: float = 0.9,
-        weight_decay: float = 5e-4,
-        warmup: float = 0.2,
-        label_smoothing: float = 0.1,
+        recipe: Recipe = Recipe(),  # noqa: B008
     ) -> None:
         for name, size in {"epochs": epochs, "width": width, "cells_per_stage": cells_per_stage}.items():
             require(size is None or size >= 1, f"Training's {name} must be at least 1, not {size}.")
-        for name, share in {
-            "momentum": momentum,
-            "warmup": warmup,
-            "label_smoothing": label_smoothing,
-        }.items():
-            require(0 <= share < 1, f"Training's {name} must be at least 0 and below 1, not {share}.")
         require(
             short_epochs is None or 1 <= short_epochs < epochs,
             f"Training's short_epochs must be at least 1 and below epochs ({epochs}), not {short_epochs}.",
         )
-        require(learning_rate > 0, f"Training's learning_rate must be above 0, not {learning_rate}.")
-        require(weight_decay >= 0, f"Training's weight_decay must be at least 0, not {weight_decay}.")
         self.schedules = (epochs,) if short_epochs is None else (short_epochs, epochs)
         self.width = width
         self.cells_per_stage = cells_per_stage
-        self.recipe = {
-            "learning_rate": learning_rate,
-            "momentum": momentum,
-            "weight_decay": weight_decay,
-            "warmup": warmup,
-            "label_smoothing": label_smoothing,
-        }
+        self.recipe = recipe
 
     def setup(self, space: Space, data: LightningDataModule | None, runner: Runner) -> None:
         super().setup(space, data, runner)
@@ -86,8 +65,8 @@ class Training(Evaluator):
         # Batches held in memory move once and stay. A DataLoader passes through untouched.
         training, validation = self.loaders = move_data_to_device(self.loaders, self.runner.device)
         with seeded(derive_seed(seed, architecture)):
-            network = self.trained_space.build(architecture, self.task.num_classes, self.task.channels)
-            candidate = Candidate(network, steps=epochs * len(training), **self.recipe)
+            network = self.trained_space.build(architecture, *self.task)
+            candidate = Candidate(network, self.recipe, steps=epochs * len(training))
             self.runner.fit(candidate, training, epochs)
             metrics = self.runner.validate(candidate, validation)
         if not math.isfinite(metrics["val_loss"]):

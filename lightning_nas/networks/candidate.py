@@ -1,7 +1,7 @@
 """A network with its training recipe, as a LightningModule."""
 
-import math
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from pytorch_lightning import LightningModule
@@ -9,76 +9,76 @@ from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from lightning_nas.networks.recipe import Recipe
+
+
+class ClassCounts(NamedTuple):
+    """How many images each class has."""
+
+    train: Tensor
+    val: Tensor
+
 
 class Candidate(LightningModule):
-    """An image classifier trained by Nesterov SGD, with a linear warm-up and then a cosine decay.
+    """An image classifier. It logs `train_loss`, `val_loss` and `val_accuracy`.
 
     Args:
         network: Takes images and gives logits.
+        recipe: How it is trained.
         steps: The length of the schedule. None asks the Trainer, so the inner runner needs a number.
-        learning_rate: The peak of the schedule.
-        momentum: Nesterov momentum.
-        weight_decay: L2 penalty on all parameters.
-        warmup: The fraction of the steps over which the learning rate rises.
-        label_smoothing: The probability spread over all classes in the training loss.
+        uneven: Given these, every class counts the same: in training, and in `val_accuracy`.
     """
 
+    log_prior: Tensor | None
+    class_weights: Tensor | None
+
     def __init__(
-        self,
-        network: nn.Module,
-        steps: int | None = None,
-        learning_rate: float = 0.1,
-        momentum: float = 0.9,
-        weight_decay: float = 5e-4,
-        warmup: float = 0.2,
-        label_smoothing: float = 0.1,
+        self, network: nn.Module, recipe: Recipe, steps: int | None = None, uneven: ClassCounts | None = None
     ) -> None:
         super().__init__()
         self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.recipe = recipe
         self.steps = steps
-        self.learning_rate = learning_rate
-        self.momentum = momentum
-        self.weight_decay = weight_decay
-        self.warmup = warmup
-        self.label_smoothing = label_smoothing
+        self.register_buffer("log_prior", uneven and uneven.train.clamp(min=1).log(), persistent=False)
+        self.register_buffer("class_weights", uneven and _equalising(uneven.val), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.network(images.contiguous(memory_format=torch.channels_last))
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> Tensor:
         images, labels = batch
-        loss = cross_entropy(self(images), labels, label_smoothing=self.label_smoothing)
+        logits = self(images)
+        if self.log_prior is not None:  # so the network need not learn it (Menon et al., 2021)
+            logits = logits + self.log_prior
+        loss = cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
         self.log("train_loss", loss, batch_size=len(labels))
         return loss
 
     def validation_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
-        self._measure("val", *batch)
-
-    def test_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> None:
-        self._measure("test", *batch)
-
-    def _measure(self, split: str, images: Tensor, labels: Tensor) -> None:
+        images, labels = batch
         logits = self(images)
+        hits = (logits.argmax(dim=1) == labels).float()
+        if self.class_weights is not None:
+            hits = hits * self.class_weights[labels]
         log = partial(self.log, batch_size=len(labels), sync_dist=True)
-        log(f"{split}_loss", cross_entropy(logits, labels))
-        log(f"{split}_accuracy", (logits.argmax(dim=1) == labels).float().mean(), prog_bar=True)
+        log("val_loss", cross_entropy(logits, labels))
+        log("val_accuracy", hits.mean(), prog_bar=True)
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        recipe = self.recipe
         optimizer = torch.optim.SGD(
             self.parameters(),
-            lr=self.learning_rate,
-            momentum=self.momentum,
-            weight_decay=self.weight_decay,
-            nesterov=self.momentum > 0,
+            lr=recipe.learning_rate,
+            momentum=recipe.momentum,
+            weight_decay=recipe.weight_decay,
+            nesterov=recipe.momentum > 0,
             foreach=True,
         )
         steps = self.steps or int(self.trainer.estimated_stepping_batches)
-        factor = partial(_warm_cosine, warm_steps=int(self.warmup * steps), steps=steps)
-        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: recipe.schedule(step, steps))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
 
-def _warm_cosine(step: int, warm_steps: int, steps: int) -> float:
-    if step < warm_steps:
-        return (step + 1) / warm_steps
-    return (1 + math.cos(math.pi * (step - warm_steps) / (steps - warm_steps))) / 2
+def _equalising(counts: Tensor) -> Tensor:
+    """Weights under which the mean over all images is the mean over the classes that have any."""
+    return counts.sum() / (counts.count_nonzero() * counts.clamp(min=1))

@@ -51,7 +51,9 @@ class Space(ABC):
     def graphs(self, genomes: Genomes) -> Graphs: ...
 
     @abstractmethod
-    def build(self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3) -> nn.Module:
+    def build(
+        self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3, image_size: int = 32
+    ) -> nn.Module:
         """A freshly initialised network: images in, logits out."""
 
     @abstractmethod

@@ -91,7 +91,9 @@ class NasBench101(Space):
     def graphs(self, genomes: Genomes) -> Graphs:
         return Graphs.pruned(_adjacency(genomes), genomes[:, :INTERIOR])
 
-    def build(self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3) -> nn.Module:
+    def build(
+        self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3, image_size: int = 32
+    ) -> nn.Module:
         operations, edges = _cell(architecture.genes)
         adjacency = np.zeros((len(operations) + 2,) * 2, dtype=bool)
         adjacency[*np.transpose(edges)] = True

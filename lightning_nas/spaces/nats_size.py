@@ -45,7 +45,9 @@ class NatsSize(Space):
         chain = np.eye(LAYERS + 2, k=1, dtype=bool)
         return Graphs.pruned(np.broadcast_to(chain, (len(genomes), *chain.shape)), genomes)
 
-    def build(self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3) -> nn.Module:
+    def build(
+        self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3, image_size: int = 32
+    ) -> nn.Module:
         widths = WIDTHS[list(architecture.genes)].tolist()
         return size_network(widths, self.cells_per_stage, num_classes, in_channels)
 

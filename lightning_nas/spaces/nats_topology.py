@@ -64,7 +64,9 @@ class NatsTopology(Space):
     def graphs(self, genomes: Genomes) -> Graphs:
         return _graphs(genomes)
 
-    def build(self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3) -> nn.Module:
+    def build(
+        self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3, image_size: int = 32
+    ) -> nn.Module:
         operations = [EDGE_OPERATIONS[gene] for gene in architecture.genes]
         return topology_network(operations, self.width, self.cells_per_stage, num_classes, in_channels)
 
