@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from lightning_nas.networks.normalising import BatchNorm
+
 
 def conv_norm(in_width: int, out_width: int, kernel: int, stride: int = 1) -> tuple[nn.Module, nn.Module]:
-    return nn.Conv2d(in_width, out_width, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(out_width)
+    return nn.Conv2d(in_width, out_width, kernel, stride, kernel // 2, bias=False), BatchNorm(out_width)
 
 
 def classifier(width: int, num_classes: int) -> tuple[nn.Module, ...]:

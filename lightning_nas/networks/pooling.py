@@ -1,8 +1,12 @@
 """3x3 pools that keep the size. They equal torch's, whose channels-last CPU kernels are slow."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
+
+VECTOR_BYTES = 64
 
 
 class AveragePool(nn.AvgPool2d):
@@ -22,10 +26,10 @@ class MaxPool(nn.MaxPool2d):
         super().__init__(3, stride=1, padding=1)
 
     def forward(self, x: Tensor) -> Tensor:
-        # Torch's kernel spends its time on noting the winners, which only a backward pass needs.
-        if x.requires_grad or not _slow_in_torch(x):
+        # Torch is quicker at noting the winners for a backward pass, if the channels fill whole vectors.
+        if not _slow_in_torch(x) or (x.requires_grad and x.shape[1] * x.element_size() % VECTOR_BYTES == 0):
             return super().forward(x)
-        return _max_with_neighbours(_max_with_neighbours(x, dim=2), dim=3)
+        return _MaxWithNeighbours.apply(_MaxWithNeighbours.apply(x, 3), 2)
 
 
 def _slow_in_torch(x: Tensor) -> bool:
@@ -39,8 +43,39 @@ def _window_sums(x: Tensor) -> Tensor:
     return conv2d(x, x.new_ones(channels, 1, 3, 3), padding=1, groups=channels)
 
 
-def _max_with_neighbours(x: Tensor, dim: int) -> Tensor:
-    result, pairs = x.clone(), x.shape[dim] - 1
-    result.narrow(dim, 1, pairs).clamp_min_(x.narrow(dim, 0, pairs))
-    result.narrow(dim, 0, pairs).clamp_min_(x.narrow(dim, 1, pairs))
-    return result
+class _MaxWithNeighbours(torch.autograd.Function):
+    """The greatest of three along one dimension. As in torch, the first of equals gets the gradient."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, dim: int) -> Tensor:
+        result = torch.empty_like(x)
+        result.select(dim, 0).copy_(x.select(dim, 0))
+        (before, after), (earlier, later) = _pairs(x, dim), _pairs(result, dim)
+        torch.maximum(before, after, out=later)
+        if context.needs_input_grad[0]:
+            # Comparisons are vectorised only if they give floats.
+            before_wins = torch.ge(before, after, out=torch.empty_like(before))
+            after_wins = torch.gt(after, earlier, out=torch.empty_like(after))
+            context.save_for_backward(before_wins, after_wins)
+            context.dim = dim
+        earlier.clamp_min_(after)
+        return result
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        before_wins, after_wins = context.saved_tensors
+        result = gradient.clone(memory_format=torch.channels_last)
+        earlier, later = _pairs(result, context.dim)
+        to_after = earlier * after_wins
+        earlier -= to_after
+        to_before = later * before_wins
+        later -= to_before
+        earlier += to_before
+        later += to_after
+        return result, None
+
+
+def _pairs(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """All but the last, and all but the first."""
+    length = x.shape[dim] - 1
+    return x.narrow(dim, 0, length), x.narrow(dim, 1, length)
