@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from lightning_nas import spaces
 from lightning_nas.errors import UserError
 from lightning_nas.networks.nasbench101 import nasbench101_network, vertex_widths
-from lightning_nas.networks.nats import size_network, topology_network
+from lightning_nas.networks.nats import Cell, size_network, topology_network
 from lightning_nas.networks.pooling import AveragePool, MaxPool
 from lightning_nas.networks.size import measure_size
 from lightning_nas.scoring import naswt
@@ -110,6 +110,33 @@ def test_networks_train_on_other_tasks(name):
     logits.square().sum().backward()
     assert logits.shape == (2, 7)
     assert all(parameter.grad.any() for parameter in network.parameters())
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("side", [2, 8, 65, 161, 224])
+def test_networks_take_other_sizes_than_they_were_built_for(name, side):
+    network = BUILDERS[name](7, 1, side)
+    for shape in [(side // 2, side // 2), (side, side // 2 + 1)]:
+        assert network(torch.randn(2, 1, *shape)).shape == (2, 7)
+
+
+@pytest.mark.parametrize(
+    ("side", "stage_sides", "largest_map"),
+    [
+        (8, [8, 4], 8),
+        (16, [16, 8, 4], 16),
+        (40, [40, 20, 10], 40),
+        (64, [32, 16, 8], 32),
+        (224, [28, 14, 7, 4], 56),
+    ],
+)
+def test_the_skeleton_follows_the_image_size(side, stage_sides, largest_map):
+    maps, x = [], torch.randn(2, 3, side, side)
+    for layer in BUILDERS["topology"](10, 3, side)[:-2]:
+        x = layer(x)
+        maps.append((isinstance(layer, Cell), x.shape[-1]))
+    assert [size for is_cell, size in maps if is_cell] == stage_sides
+    assert max(size for _, size in maps) == largest_map
 
 
 @pytest.mark.parametrize("name", BUILDERS)

@@ -60,13 +60,19 @@ def test_isomorphs_are_equivalent_and_include_the_original(space, rng):
     assert set(space.identities(genomes)) <= set(space.identities(isomorphs))
 
 
-@pytest.mark.parametrize("task", [Task(), Task(num_classes=7, channels=1, image_size=16)])
-def test_sizes_equal_those_of_the_built_networks(space, rng, task):
-    space = space.scaled(cells_per_stage=2)
-    genomes = space.prune(space.sample(8, rng))
+@pytest.mark.parametrize("image_size", [5, 8, 16, 32, 41, 97, 224, 643])
+def test_sizes_equal_those_of_the_built_networks(space, image_size):
+    space, task = space.scaled(cells_per_stage=2), Task(7, 1 + image_size % 3, image_size)
+    genomes = space.prune(space.sample(2, np.random.default_rng(image_size)))
     for genome, size in zip(genomes, space.sizes(genomes, task), strict=True):
-        network = space.build(space.architecture(genome), task.num_classes, task.channels)
+        network = space.build(space.architecture(genome), *task)
         assert tuple(size) == tuple(measure_size(network, task))
+
+
+def test_large_images_cost_little_more(space, rng):
+    genomes = space.prune(space.sample(20, rng))
+    small, large = (space.sizes(genomes, Task(image_size=side))[:, 1] for side in (32, 224))
+    assert large.mean() < 2 * small.mean()
 
 
 def test_empty_batches_are_fine(space, rng):

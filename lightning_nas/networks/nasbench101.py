@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from lightning_nas.errors import require
 from lightning_nas.networks.layers import classifier, conv_norm, total
 from lightning_nas.networks.pooling import MaxPool
+from lightning_nas.networks.skeleton import stage_widths, stem
 
 
 def nasbench101_network(
@@ -22,17 +23,17 @@ def nasbench101_network(
     cells_per_stage: int,
     num_classes: int,
     in_channels: int,
+    image_size: int = 32,
 ) -> nn.Module:
     """The network around a pruned cell, given its adjacency matrix and its interior vertices' operations."""
     adjacency = np.asarray(adjacency, dtype=bool)
     branches = adjacency[1:, -1].sum()
     require(width >= branches, f"A width of {width} cannot be split over {branches} branches. Raise it.")
-    layers = [_unit(in_channels, width, 3)]
+    layers: list[nn.Module] = [nn.Sequential(*stem(in_channels, width, image_size), nn.ReLU(inplace=True))]
     in_width = width
-    for stage in range(3):
+    for stage, out_width in enumerate(stage_widths(width, image_size)):
         if stage:
             layers.append(nn.MaxPool2d(2, ceil_mode=True))
-        out_width = width * 2**stage
         widths = vertex_widths(adjacency[None], out_width)[0, 1:-1].tolist()
         for _ in range(cells_per_stage):
             layers.append(Cell(adjacency, operations, [in_width, *widths, out_width]))

@@ -1,47 +1,60 @@
 """The networks of NATS-Bench (Dong et al., 2021), for its topology space and its size space."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from lightning_nas.networks.layers import classifier, conv_norm, total
 from lightning_nas.networks.pooling import AveragePool
+from lightning_nas.networks.skeleton import stage_widths, stem
 
-EDGES = ((0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3))
-"""Source and target of each operation, in the order of the official strings."""
+EdgeOperation = str | Callable[[int], nn.Module]
+"""One of the benchmark's names, or anything that makes a module for a number of channels."""
 
 _CONV = "nor_conv_3x3"
 SIZE_CELL = (_CONV, _CONV, _CONV, "skip_connect", _CONV, _CONV)
 
 
+def cell_edges(nodes: int) -> list[tuple[int, int]]:
+    """Source and target of each operation, in the order of the official strings."""
+    return [(source, target) for target in range(nodes) for source in range(target)]
+
+
 def topology_network(
-    operations: Sequence[str], width: int, cells_per_stage: int, num_classes: int, in_channels: int
+    operations: Sequence[EdgeOperation],
+    width: int,
+    cells_per_stage: int,
+    num_classes: int,
+    in_channels: int,
+    image_size: int = 32,
 ) -> nn.Module:
-    """The network around a cell of six operations. Dead edges are built and run, as in the benchmark."""
-    stages = [(width * scale, width * scale) for scale in (1, 2, 4)]
-    return _network(operations, stages, cells_per_stage, num_classes, in_channels)
+    """The network around a cell. Dead edges are built and run, as in the benchmark."""
+    stages = [(channels, channels) for channels in stage_widths(width, image_size)]
+    return _network(operations, stages, cells_per_stage, num_classes, in_channels, image_size)
 
 
 def size_network(
-    widths: Sequence[int], cells_per_stage: int, num_classes: int, in_channels: int
+    widths: Sequence[int], cells_per_stage: int, num_classes: int, in_channels: int, image_size: int = 32
 ) -> nn.Module:
-    """The network with the five given widths. The benchmark's own has one cell a stage."""
+    """The network with the five given widths, which make three stages at any image size."""
     first, *others = widths
     stages = [(first, first), *zip(others[::2], others[1::2], strict=True)]
-    return _network(SIZE_CELL, stages, cells_per_stage, num_classes, in_channels)
+    return _network(SIZE_CELL, stages, cells_per_stage, num_classes, in_channels, image_size)
 
 
 def _network(
-    operations: Sequence[str],
+    operations: Sequence[EdgeOperation],
     stages: Sequence[tuple[int, int]],
     cells_per_stage: int,
     num_classes: int,
     in_channels: int,
+    image_size: int,
 ) -> nn.Module:
     """Each stage is the width that enters its first cell and the width that its cells give."""
     width = stages[0][0]
-    layers = [*conv_norm(in_channels, width, 3)]
+    layers = stem(in_channels, width, image_size)
     for stage, (entry_width, cell_width) in enumerate(stages):
         if stage:
             layers.append(Reduction(width, entry_width))
@@ -53,19 +66,21 @@ def _network(
 
 
 class Cell(nn.Module):
-    """Four nodes, each the sum of one operation on every earlier node."""
+    """Each node is the sum of one operation on every earlier node."""
 
-    def __init__(self, operations: Sequence[str], in_width: int, out_width: int) -> None:
+    def __init__(self, operations: Sequence[EdgeOperation], in_width: int, out_width: int) -> None:
         super().__init__()
-        present = [(edge, name) for edge, name in zip(EDGES, operations, strict=True) if name != "none"]
+        self.nodes = math.isqrt(2 * len(operations)) + 1  # n nodes have n (n - 1) / 2 edges
+        edges = cell_edges(self.nodes)
+        present = [(edge, name) for edge, name in zip(edges, operations, strict=True) if name != "none"]
         self.edges = [edge for edge, _ in present]
         self.operations = nn.ModuleList(
-            _operation(name, out_width if source else in_width, out_width) for (source, _), name in present
+            edge_module(name, out_width if source else in_width, out_width) for (source, _), name in present
         )
 
     def forward(self, x: Tensor) -> Tensor:
         nodes = [x]
-        for node in (1, 2, 3):
+        for node in range(1, self.nodes):
             terms = [
                 operation(nodes[source])
                 for (source, target), operation in zip(self.edges, self.operations, strict=True)
@@ -92,8 +107,10 @@ class Reduction(nn.Module):
         return self.residual(x) + self.shortcut(x)
 
 
-def _operation(name: str, in_width: int, out_width: int) -> nn.Module:
-    match name:
+def edge_module(operation: EdgeOperation, in_width: int, out_width: int) -> nn.Module:
+    if callable(operation):
+        return operation(out_width)
+    match operation:
         case "skip_connect":
             return (
                 nn.Identity() if in_width == out_width else nn.Sequential(*conv_norm(in_width, out_width, 1))
@@ -104,7 +121,7 @@ def _operation(name: str, in_width: int, out_width: int) -> nn.Module:
             return _relu_conv_norm(in_width, out_width, 3)
         case "avg_pool_3x3":
             return AveragePool()
-    raise ValueError(f"NATS-Bench has no operation {name!r}")
+    raise ValueError(f"NATS-Bench has no operation {operation!r}")
 
 
 def _relu_conv_norm(in_width: int, out_width: int, kernel: int, stride: int = 1) -> nn.Module:

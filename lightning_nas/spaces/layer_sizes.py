@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lightning_nas.networks.skeleton import INNER_STEM_WIDTH, stage_side, stage_widths, stem_steps
 from lightning_nas.task import Task
 
 
@@ -30,6 +31,15 @@ def residual_reduction(inputs: ArrayLike, outputs: ArrayLike, side: int) -> np.n
     return unit(inputs, outputs, 3, side) + unit(outputs, outputs, 3, side) + shortcut
 
 
-def stage_sides(task: Task) -> list[int]:
-    """The height and width of the feature maps in each of the three stages."""
-    return [-(-task.image_size // 2**stage) for stage in range(3)]
+def stem(width: ArrayLike, task: Task) -> np.ndarray:
+    steps = stem_steps(task.image_size)
+    widths = [task.channels, *[np.minimum(width, INNER_STEM_WIDTH)] * (len(steps) - 1), width]
+    return np.sum(
+        [unit(widths[i], widths[i + 1], step.kernel, step.side) for i, step in enumerate(steps)], axis=0
+    )
+
+
+def stages(width: int, task: Task) -> list[tuple[int, int]]:
+    """The channels and the side of each stage's feature maps."""
+    widths = stage_widths(width, task.image_size)
+    return [(channels, stage_side(stage, task.image_size)) for stage, channels in enumerate(widths)]

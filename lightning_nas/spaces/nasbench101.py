@@ -11,7 +11,7 @@ from lightning_nas.errors import require, require_positive
 from lightning_nas.networks.nasbench101 import nasbench101_network, vertex_widths
 from lightning_nas.spaces.base import Architecture, Genomes, Space
 from lightning_nas.spaces.graphs import Graphs, live_vertices
-from lightning_nas.spaces.layer_sizes import classifier, stage_sides, unit
+from lightning_nas.spaces.layer_sizes import classifier, stages, stem, unit
 from lightning_nas.spaces.nasbench101_hash import official_hash
 from lightning_nas.task import Task
 
@@ -31,7 +31,7 @@ class NasBench101(Space):
 
     Args:
         width: Channels in the first stage.
-        cells_per_stage: Cells in each of the three stages.
+        cells_per_stage: Cells in each stage.
     """
 
     name = "nasbench101"
@@ -99,17 +99,16 @@ class NasBench101(Space):
         adjacency[*np.transpose(edges)] = True
         names = [OPERATIONS[operation] for operation in operations]
         return nasbench101_network(
-            adjacency, names, self.width, self.cells_per_stage, num_classes, in_channels
+            adjacency, names, self.width, self.cells_per_stage, num_classes, in_channels, image_size
         )
 
     def sizes(self, genomes: Genomes, task: Task) -> np.ndarray:
         adjacency = self.graphs(genomes).adjacency
         operations = genomes[:, :INTERIOR]
         kernels = np.where(operations == CONV_3X3, 3, 1)
-        total = unit(task.channels, self.width, 3, task.image_size) + classifier(4 * self.width, task)
+        total = stem(self.width, task)
         inputs = self.width
-        for stage, side in enumerate(stage_sides(task)):
-            outputs = self.width * 2**stage
+        for outputs, side in stages(self.width, task):
             widths = vertex_widths(adjacency, outputs)[:, 1:-1]
             convolved = widths * (operations != MAX_POOL)
             projected = (widths * adjacency[:, 0, 1:-1]).sum(axis=1) + outputs * adjacency[:, 0, -1]
@@ -117,7 +116,7 @@ class NasBench101(Space):
             total += unit(inputs, projected, 1, side)
             total += (self.cells_per_stage - 1) * unit(outputs, projected, 1, side)
             inputs = outputs
-        return total
+        return total + classifier(inputs, task)
 
     @property
     def mutation_rates(self) -> np.ndarray:

@@ -5,9 +5,10 @@ from torch import nn
 
 from lightning_nas.errors import require, require_positive
 from lightning_nas.networks.nats import size_network
+from lightning_nas.networks.skeleton import stage_side
 from lightning_nas.spaces.base import Architecture, Genomes, Space
 from lightning_nas.spaces.graphs import Graphs
-from lightning_nas.spaces.layer_sizes import batch_norm, classifier, residual_reduction, stage_sides, unit
+from lightning_nas.spaces.layer_sizes import batch_norm, classifier, residual_reduction, stem, unit
 from lightning_nas.task import Task
 
 WIDTHS = np.arange(8, 65, 8)
@@ -49,13 +50,13 @@ class NatsSize(Space):
         self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3, image_size: int = 32
     ) -> nn.Module:
         widths = WIDTHS[list(architecture.genes)].tolist()
-        return size_network(widths, self.cells_per_stage, num_classes, in_channels)
+        return size_network(widths, self.cells_per_stage, num_classes, in_channels, image_size)
 
     def sizes(self, genomes: Genomes, task: Task) -> np.ndarray:
         first, second_in, second, third_in, third = WIDTHS[genomes].T
-        large, medium, small = stage_sides(task)
+        large, medium, small = (stage_side(stage, task.image_size) for stage in range(3))
         return (
-            unit(task.channels, first, 3, large)
+            stem(first, task)
             + self._stage_size(first, first, large)
             + residual_reduction(first, second_in, medium)
             + self._stage_size(second_in, second, medium)

@@ -12,7 +12,7 @@ from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.networks.nats import topology_network
 from lightning_nas.spaces.base import Architecture, Genomes, Space
 from lightning_nas.spaces.graphs import Graphs
-from lightning_nas.spaces.layer_sizes import batch_norm, classifier, residual_reduction, stage_sides, unit
+from lightning_nas.spaces.layer_sizes import batch_norm, classifier, residual_reduction, stages, stem, unit
 from lightning_nas.task import Task
 
 EDGE_OPERATIONS = ("none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3", "avg_pool_3x3")
@@ -32,7 +32,7 @@ class NatsTopology(Space):
 
     Args:
         width: Channels in the first stage.
-        cells_per_stage: Cells in each of the three stages.
+        cells_per_stage: Cells in each stage.
     """
 
     name = "nats-topology"
@@ -68,16 +68,19 @@ class NatsTopology(Space):
         self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3, image_size: int = 32
     ) -> nn.Module:
         operations = [EDGE_OPERATIONS[gene] for gene in architecture.genes]
-        return topology_network(operations, self.width, self.cells_per_stage, num_classes, in_channels)
+        return topology_network(
+            operations, self.width, self.cells_per_stage, num_classes, in_channels, image_size
+        )
 
     def sizes(self, genomes: Genomes, task: Task) -> np.ndarray:
-        stages = [(self.width * 2**stage, side) for stage, side in enumerate(stage_sides(task))]
+        maps = stages(self.width, task)
         per_edge = np.zeros((len(EDGE_OPERATIONS), 2), dtype=np.int64)
-        per_edge[[CONV_1X1, CONV_3X3]] = sum(unit(width, width, [1, 3], side) for width, side in stages)
-        stem = unit(task.channels, self.width, 3, task.image_size)
-        reductions = sum(residual_reduction(width // 2, width, side) for width, side in stages[1:])
-        head = batch_norm(4 * self.width) + classifier(4 * self.width, task)
-        return stem + reductions + head + self.cells_per_stage * per_edge[genomes].sum(axis=1)
+        per_edge[[CONV_1X1, CONV_3X3]] = sum(unit(width, width, [1, 3], side) for width, side in maps)
+        reductions = sum(residual_reduction(width // 2, width, side) for width, side in maps[1:])
+        head = batch_norm(maps[-1][0]) + classifier(maps[-1][0], task)
+        return (
+            stem(self.width, task) + reductions + head + self.cells_per_stage * per_edge[genomes].sum(axis=1)
+        )
 
     def valid(self, genomes: Genomes) -> np.ndarray:
         return self.prune(genomes).sum(axis=1) > 0
