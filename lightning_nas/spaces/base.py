@@ -8,14 +8,18 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import torch
 from torch import nn
 
-from lightning_nas.errors import require
+from lightning_nas.errors import UserError, require
+from lightning_nas.networks.size import measure_size
 from lightning_nas.spaces.graphs import Graphs
 from lightning_nas.task import Task
 
 Genomes = np.ndarray
 """Integers, one row for each architecture and one column for each gene."""
+MOST_REDRAWS = 2000
+MOST_SIZES_KEPT = 2**15
 
 
 @dataclass(frozen=True)
@@ -30,14 +34,17 @@ class Architecture:
 class Space(ABC):
     """Gene `i` of a genome takes the values below `choices[i]`. Genes may be silent: see `prune`."""
 
-    name: str
     choices: np.ndarray
     operations: tuple[str, ...]
     """The names of the graphs' vertex labels."""
-    cells_per_stage: int
     table_column = "architecture"
     scoring_width: int | None = None
     """The width at which NASWT scores this space, if not its own."""
+
+    @cached_property
+    def name(self) -> str:
+        """What tables and run folders call this space."""
+        return type(self).__name__
 
     @abstractmethod
     def read(self, text: str) -> Genomes:
@@ -56,9 +63,14 @@ class Space(ABC):
     ) -> nn.Module:
         """A freshly initialised network: images in, logits out."""
 
-    @abstractmethod
     def sizes(self, genomes: Genomes, task: Task) -> np.ndarray:
-        """A row for each network: its parameters, and its multiply-adds for one image."""
+        """A row for each network: its parameters, and its multiply-adds for one image.
+
+        This builds and runs each network once. A formula is much quicker.
+        """
+        if len(self._measured) > MOST_SIZES_KEPT:
+            self._measured.clear()
+        return np.array([self._measure(genome, task) for genome in genomes], dtype=np.int64).reshape(-1, 2)
 
     def parse(self, text: str) -> Architecture:
         require(
@@ -77,11 +89,14 @@ class Space(ABC):
         return architecture.text
 
     def scaled(self, width: int | None = None, cells_per_stage: int | None = None) -> Self:
-        """The same space with smaller or larger networks."""
+        """The same space with smaller or larger networks. One without cells keeps its depth."""
+        require(
+            width is None or hasattr(self, "width"), f"{type(self).__name__} has no width: leave it unset."
+        )
         scaled = copy.copy(self)
+        scaled._measured = {}
         for setting, value in {"width": width, "cells_per_stage": cells_per_stage}.items():
-            if value is not None:
-                require(hasattr(self, setting), f"{type(self).__name__} has no {setting}: leave it unset.")
+            if value is not None and hasattr(self, setting):
                 setattr(scaled, setting, value)
         return scaled
 
@@ -156,10 +171,36 @@ class Space(ABC):
     def _until_valid(self, genomes: Genomes, vary: Callable[[Genomes], Genomes]) -> Genomes:
         varied = vary(genomes)
         redo = np.flatnonzero(~self.valid(varied))
-        while len(redo):
+        for _ in range(MOST_REDRAWS):
+            if not len(redo):
+                return varied
             varied[redo] = vary(genomes[redo])
             redo = redo[~self.valid(varied[redo])]
+        varied[redo] = genomes[redo]  # a parent without a valid child stands for it
+        require(
+            self.valid(varied).all(),
+            f"Hardly any random architecture of {self.name} is valid. Make its `valid` accept more of them.",
+        )
         return varied
+
+    def _measure(self, genome: Genomes, task: Task) -> tuple[int, int]:
+        architecture = self.architecture(genome)
+        if (architecture.text, task) not in self._measured:
+            try:
+                with torch.random.fork_rng(devices=[]):
+                    size = measure_size(self.build(architecture, *task), task)
+            except Exception as error:
+                raise UserError(
+                    f"{self.name}'s network for {architecture} fails on images of {task.channels}x"
+                    f"{task.image_size}x{task.image_size} ({type(error).__name__}: {error}). Correct the "
+                    "network, or rule this architecture out in the space's `valid`."
+                ) from error
+            self._measured[architecture.text, task] = size
+        return self._measured[architecture.text, task]
+
+    @cached_property
+    def _measured(self) -> dict[tuple[str, Task], tuple[int, int]]:
+        return {}
 
     @cached_property
     def _alleles(self) -> tuple[np.ndarray, np.ndarray]:

@@ -24,6 +24,13 @@ class Graphs(NamedTuple):
         labels[:, 1:-1] = np.where(live[:, 1:-1], operations + FIRST_OPERATION, ABSENT)
         return cls(adjacency & live[:, :, None] & live[:, None, :], labels)
 
+    @classmethod
+    def chain(cls, operations: np.ndarray) -> Self:
+        """Each row's operations, one after the other."""
+        links = np.eye(operations.shape[1] + 2, k=1, dtype=bool)
+        labels = np.pad(operations + FIRST_OPERATION, ((0, 0), (1, 1)), constant_values=(INPUT, OUTPUT))
+        return cls(np.tile(links, (len(operations), 1, 1)), labels)
+
     @property
     def interior(self) -> np.ndarray:
         """Which of the vertices between input and output are present."""

@@ -43,8 +43,7 @@ class NatsSize(Space):
         return ":".join(self.operations[gene] for gene in genes)
 
     def graphs(self, genomes: Genomes) -> Graphs:
-        chain = np.eye(LAYERS + 2, k=1, dtype=bool)
-        return Graphs.pruned(np.broadcast_to(chain, (len(genomes), *chain.shape)), genomes)
+        return Graphs.chain(genomes)
 
     def build(
         self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3, image_size: int = 32

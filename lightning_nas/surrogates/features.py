@@ -12,6 +12,7 @@ from lightning_nas.spaces.graphs import FIRST_OPERATION
 
 Group = Literal["counts", "shortest", "fewest", "size", "naswt", "degrees", "pairs", "encoding"]
 MOST_OPERATIONS_FOR_ALL_SUBSETS = 4
+MOST_KINDS_FOR_PAIRS = 24
 
 
 def feature_groups(problem: Problem, genomes: Genomes, naswt: bool = False) -> dict[Group, np.ndarray]:
@@ -31,6 +32,7 @@ def feature_groups(problem: Problem, genomes: Genomes, naswt: bool = False) -> d
     )
     members = kinds @ _subsets(len(space.operations))  # graphs, vertices, subsets
     outsiders = (graphs.labels >= FIRST_OPERATION)[:, :, None] - members
+    paired = kinds if kinds.shape[2] <= MOST_KINDS_FOR_PAIRS else kinds[:, :, :0]  # their number is a square
     too_long = graphs.labels.shape[1] - 2
     groups: dict[Group, np.ndarray] = {
         "counts": members.sum(axis=1),
@@ -38,7 +40,7 @@ def feature_groups(problem: Problem, genomes: Genomes, naswt: bool = False) -> d
         "fewest": _cheapest_path(graphs, members),
         "degrees": np.hstack([(edges[:, None, 0] @ members)[:, 0], (edges[:, None, :, -1] @ members)[:, 0]]),
         "size": np.log(problem.sizes(genomes)),
-        "pairs": (kinds.transpose(0, 2, 1) @ edges @ kinds).reshape(len(genomes), kinds.shape[2] ** 2),
+        "pairs": (paired.transpose(0, 2, 1) @ edges @ paired).reshape(len(genomes), paired.shape[2] ** 2),
         "encoding": space.encode(genomes),
     }
     if naswt and problem.naswt:
