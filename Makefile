@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: run test lint
 
 run: .venv/.installed
-	$(BIN)/python train.py fit --config configs/quickstart.yaml
+	$(BIN)/python train.py fit --config quickstart
 
 test: .venv/.installed
 	$(BIN)/python -m pytest

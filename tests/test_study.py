@@ -4,10 +4,13 @@ import importlib
 import os
 import signal
 import sys
+from unittest.mock import Mock
 
 import pyarrow.parquet as pq
 import pytest
 from helpers import finish, journal, run, start, wait_for_lines, write_config
+
+from lightning_nas.tables.bundled import bundled_table
 
 MODEL = {"space": "NatsTopology", "evaluator": "TableLookup", "budget": {"evaluations": 12}}
 METHODS = {"guided": {}, "../$x$ <b>": {"searcher": "LocalSearch"}}
@@ -77,6 +80,13 @@ def test_finished_searches_are_not_run_again(config, monkeypatch):
     monkeypatch.delattr("lightning_nas.studies.study.Search")
     run("study", "--config", config)
     assert rows() == before
+
+
+def test_methods_share_their_table(config, monkeypatch):
+    read = Mock(wraps=bundled_table)
+    monkeypatch.setattr("lightning_nas.tables.opening.bundled_table", read)
+    run("study", "--config", config, "--seeds", 1)
+    assert read.call_count == 1
 
 
 def test_a_killed_study_continues_on_all_cores(workspace):

@@ -89,6 +89,16 @@ def test_means_and_best(opened):
         {"epochs": pa.array(COLUMNS["epochs"], pa.float64())},
         {"epochs": pa.array(map(str, COLUMNS["epochs"])).dictionary_encode()},
         {"val_accuracy": pa.array(COLUMNS["val_accuracy"], pa.float32())},
+        {"val_accuracy": pa.array(np.array(COLUMNS["val_accuracy"], np.float16))},
+        {"val_accuracy": pa.array(COLUMNS["val_accuracy"]).cast(pa.decimal128(4, 3))},
+        {"val_accuracy": pa.array(COLUMNS["val_accuracy"]).dictionary_encode()},
+        {
+            "architecture": pa.array(COLUMNS["architecture"], pa.large_string())
+            .dictionary_encode()
+            .cast(pa.dictionary(pa.uint32(), pa.large_string()))
+        },
+        {"architecture": [f" {SMALL}", f"'{LARGE}'", f"{SMALL}\r", SMALL, f'"{LARGE}" ']},
+        {"metadata": LABELS | {"space": "NatsSize"}},
         {"__index_level_0__": range(5), "notes": [None] * 5},
     ],
 )
@@ -124,6 +134,8 @@ def test_the_digest_follows_the_content(opened, changes):
         ({"epochs": [1.5] * 5}, "`epochs` that do not convert"),
         ({"architecture": [[8, 8]] * 5}, "`architecture` that do not convert"),
         ({"architecture": pa.array([b"8:\xff"] * 5).view(pa.string())}, "damaged"),
+        ({"architecture": [":0-1"] * 5, "repeat": range(5)}, "architectures of another space"),
+        ({"architecture": ["8: 8: 8: 8: 8"] * 5, "repeat": range(5)}, f"for '{SMALL}'"),
         ({"repeat": None}, "lacks `repeat`"),
         ({"architecture": None}, "lacks `architecture`"),
         ({"val_accuracy": None, "train_seconds": None}, "lacks a measurement"),
@@ -149,6 +161,13 @@ def test_missing_and_damaged_files_are_named(opened, tmp_path):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(UserError, match="damaged"):
         open_table(str(path), NatsSize())
+
+
+def test_a_column_that_is_there_twice_is_refused(tmp_path):
+    rows = pa.table(COLUMNS, metadata=LABELS)
+    pq.write_table(rows.append_column("val_accuracy", rows["val_accuracy"]), tmp_path / "table.parquet")
+    with pytest.raises(UserError, match="two columns"):
+        open_table(str(tmp_path / "table.parquet"), NatsSize())
 
 
 def test_a_path_may_start_with_a_tilde(opened, tmp_path, monkeypatch):

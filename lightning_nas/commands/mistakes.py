@@ -5,7 +5,9 @@ import inspect
 import re
 from collections.abc import Iterable
 
-from lightning_nas.data import InMemoryImages
+from pytorch_lightning import LightningDataModule
+
+from lightning_nas.commands.values import subclasses
 from lightning_nas.evaluators import Evaluator
 from lightning_nas.searchers import Searcher
 from lightning_nas.spaces import Space
@@ -16,7 +18,7 @@ KINDS = {
     "searcher": Searcher,
     "surrogate": Surrogate,
     "evaluator": Evaluator,
-    "data": InMemoryImages,
+    "data": LightningDataModule,
 }
 NOISE = re.compile(
     r"Does not validate|Subtypes:|Errors:|Given value|Expected a (<class 'NoneType'>|path but)"
@@ -42,13 +44,13 @@ def explain(complaint: str, options: Iterable[str]) -> str:
         return f"Beside the class_path of {key}, its settings belong under `init_args`. Move them there."
     if unknown := UNKNOWN_KEY.search(cause):
         given = ".".join([*path, unknown[1]])
-        known = [f"{key}.{name}" for cls in _classes(kind) for name in inspect.signature(cls).parameters]
+        known = [f"{key}.{name}" for cls in subclasses(kind) for name in inspect.signature(cls).parameters]
         guesses = difflib.get_close_matches(given, set(known or options) - {given}, n=1, cutoff=0.85)
         guess = f"Did you mean {guesses[0]}? " if guesses else ""
         listing = f"--{key}.help CLASS" if kind else "--help"
         return f"There is no setting {given}. {guess}`{listing}` lists the settings."
     if kind and (unknown := UNKNOWN_CLASS.search(cause)):
-        names = ", ".join(sorted(cls.__name__ for cls in _classes(kind)))
+        names = ", ".join(sorted(cls.__name__ for cls in subclasses(kind)))
         return f"{key} cannot be {unknown[1]!r}. Choose from {names}, or give your own class as module.Class."
     if kind and "is abstract" in cause:
         return f"{key} has settings, but no class. Name the class first, as in `--{key} CLASS`."
@@ -58,8 +60,3 @@ def explain(complaint: str, options: Iterable[str]) -> str:
         r"a <class '(?:[\w.]+\.)?(\w+)'>|a typing\.Literal", lambda match: match[1] or "one of ", cause
     )
     return f"{key + ': ' if key else ''}{cause.rstrip('.')}. Correct it in the config or on the command line."
-
-
-def _classes(kind: type | None) -> list[type]:
-    children: list[type] = kind.__subclasses__() if kind else []
-    return [cls for child in children for cls in (child, *_classes(child)) if not inspect.isabstract(cls)]

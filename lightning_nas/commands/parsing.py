@@ -1,13 +1,19 @@
 """What the commands' parsers share."""
 
+import itertools
+from argparse import Action
+from collections.abc import Sequence
+from contextlib import chdir
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jsonargparse import Namespace
+from jsonargparse import ActionConfigFile, Namespace
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.cli import LightningArgumentParser
 
+from lightning_nas.commands.config_files import find_config, read_config
 from lightning_nas.commands.mistakes import explain
+from lightning_nas.commands.values import as_meant
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.errors import UserError
 
@@ -16,18 +22,27 @@ DEFAULT_SEARCHER = "GuidedEvolution"
 
 
 class Parser(LightningArgumentParser):
-    """Raises `UserError` in place of printing the usage and exiting."""
+    """Takes input as people write it, and raises `UserError` in place of printing the usage and exiting."""
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # an inner parser, whose complaint the outer one passes on
             super().error(message, ex)
         raise UserError(explain(message, (action.dest for action in self._actions))) from ex
 
-    def parse_args(self, *args: Any, **kwargs: Any) -> Namespace:  # type: ignore[override]
-        try:
-            return super().parse_args(*args, **kwargs)
-        except UnicodeDecodeError as error:
-            raise UserError(f"A config file is not UTF-8 text ({error}). Save it as UTF-8.") from error
+    def parse_args(self, args: Sequence[str], *more: Any, **kwargs: Any) -> Namespace:  # type: ignore[override]
+        meant = []
+        for previous, argument in itertools.pairwise(["", *args]):
+            option, equals, value = argument.partition("=")
+            if equals and option.startswith("--"):
+                meant.append(f"{option}={self._option_value(option, value)}")
+            else:
+                meant.append(self._option_value(previous, argument))
+        return super().parse_args(meant, *more, **kwargs)
+
+    def parse_path(self, path: Any, **kwargs: Any) -> Namespace:  # type: ignore[override]
+        text = read_config(Path(path))
+        with chdir(Path(path).parent):  # a config may name others beside it
+            return self.parse_string(text, **kwargs)
 
     def instantiate_classes(self, config: Namespace, *args: Any, **kwargs: Any) -> Namespace:
         for group in ("model.budget", "model.limits"):
@@ -39,6 +54,19 @@ class Parser(LightningArgumentParser):
             if str(error).startswith("Does not validate"):  # how an optional setting reports any exception
                 self.error(str(error), error)
             raise
+
+    def _option_value(self, option: str, value: str) -> str:
+        action = self._option_string_actions.get(option.removesuffix(".class_path").removesuffix(".help"))
+        if action is None or value.startswith("--"):
+            return value
+        if isinstance(action, ActionConfigFile):
+            return str(find_config(value))
+        return str(as_meant(value, getattr(action, "_typehint", None), action.dest))
+
+    def _check_value_key(self, action: Action, value: Any, key: str, *args: Any, **kwargs: Any) -> Any:
+        """Every value of a config passes through here, with the action that knows its type."""
+        value = as_meant(value, getattr(action, "_typehint", None), key)
+        return super()._check_value_key(action, value, key, *args, **kwargs)
 
 
 def add_search_arguments(parser: LightningArgumentParser) -> None:

@@ -20,12 +20,13 @@ from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.searchers import Start
 from lightning_nas.studies.folder import StudyFolder
 from lightning_nas.studies.study import Method, run_study
+from lightning_nas.tables.opening import sharing_tables
 
 
 def build_parser() -> Parser:
     parser = Parser(prog="lightning-nas study", description="Compare methods over many seeds.")
     add = parser.add_argument
-    add("-c", "--config", action="config", help="A YAML file with any of these options.")
+    add("-c", "--config", action="config", help="A YAML file of these options, or a shipped one's name.")
     add(
         "--methods",
         type=dict[str, dict[str, Any]],
@@ -60,7 +61,10 @@ def main(arguments: list[str]) -> None:
     parser = build_parser()
     config = parser.parse_args(arguments)
     require_positive(seeds=config.seeds, workers=config.workers)
-    require(config.first_seed >= 0, f"first_seed must be 0 or more, not {config.first_seed}.")
+    require(
+        0 <= config.first_seed <= 2**32 - config.seeds,
+        f"Seeds must lie between 0 and {2**32 - 1}, but first_seed is {config.first_seed}.",
+    )
     config.methods = {str(name): replaced for name, replaced in config.methods.items()}
     require(config.run_dir or not config.rerun, "--rerun needs the study's folder. Give it as --run_dir.")
     require(config.methods, "The study has no methods. List them under `methods`.")
@@ -69,7 +73,8 @@ def main(arguments: list[str]) -> None:
             name in config.methods, f"There is no method {name!r}. Choose from {', '.join(config.methods)}."
         )
     text = parser.dump(Namespace({**vars(config), "only": [], "rerun": []}), skip_unset=False)
-    methods = _methods(config, yaml.safe_load(text))
+    with sharing_tables():
+        methods = _methods(config, yaml.safe_load(text))
     alone = config.accelerator != "cpu" or any(method.module.limits.latency_ms for method in methods)
 
     logs = logs_folder(config)

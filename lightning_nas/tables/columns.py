@@ -21,6 +21,7 @@ def require_columns(rows: pa.Table, key_column: str, source: str) -> None:
         f"{source} lacks {' and '.join(missing)}. Give it the columns {key_column}, epochs and repeat, "
         f"and at least one of {', '.join(MEASURES)}.",
     )
+    require(len(set(names)) == len(names), f"{source} has two columns of one name. Drop or rename one.")
     require(len(rows), f"{source} has no rows. Give it one for each training run.")
 
 
@@ -30,6 +31,9 @@ def keys_and_ranks(rows: pa.Table, name: str, source: str) -> tuple[list[str], n
         encoded = column.dictionary_encode().combine_chunks()
         keys = encoded.dictionary.cast(pa.string())
     indices = encoded.indices.to_numpy()
+    if not (trimmed := pc.ascii_trim(keys, " \t\r\n'\"")).equals(keys):
+        merged = trimmed.dictionary_encode()
+        keys, indices = merged.dictionary, merged.indices.to_numpy()[indices]
     used = np.zeros(len(keys), bool)  # a categorical column remembers values that were filtered out
     used[indices] = True
     order = pc.sort_indices(keys).to_numpy()

@@ -1,5 +1,8 @@
 """From what a config says to a table."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,9 +15,28 @@ from lightning_nas.tables.table import Table
 if TYPE_CHECKING:
     from lightning_nas.spaces import Space
 
+_shared: ContextVar[dict[tuple[str, str], Table]] = ContextVar("shared")
+
+
+@contextmanager
+def sharing_tables() -> Iterator[None]:
+    """Within this block a table is read once, however often it is opened."""
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
 
 def open_table(name_or_path: str, space: "Space") -> Table:
     """Open a Parquet file, or the table that a data set's name stands for in this space."""
+    tables, key = _shared.get({}), (name_or_path, space.name)
+    if key not in tables:
+        tables[key] = _open(name_or_path, space)
+    return tables[key]
+
+
+def _open(name_or_path: str, space: "Space") -> Table:
     path = Path(name_or_path).expanduser()
     if path.suffix or path.name != name_or_path:
         return _open_file(path, space)
@@ -47,7 +69,21 @@ def _open_file(path: Path, space: "Space") -> Table:
         f"{path} is a table of the {labels['space']} space, but the search is over {space.name}. "
         "Change the space or the table.",
     )
-    return Table(rows, space.table_column, str(path), **labels)
+    table = Table(rows, space.table_column, str(path), **labels)
+    if space.table_column == "architecture":
+        _require_spelling(table.first_key, space, path)
+    return table
+
+
+def _require_spelling(key: str, space: "Space", path: Path) -> None:
+    """Under the wrong metadata, or spelled another way, no architecture would ever be found."""
+    try:
+        wanted = space.table_key(space.parse(key))
+    except UserError as error:
+        raise UserError(f"{path} holds architectures of another space than {space.name}. {error}") from error
+    require(
+        key == wanted, f"{path} has {key!r} for {wanted!r}. Write each as `str(space.parse(text))` gives it."
+    )
 
 
 def _names(space: str) -> str:

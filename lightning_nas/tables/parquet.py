@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 from lightning_nas.errors import UserError, require
 from lightning_nas.files import replacing
+from lightning_nas.tables.catalogue import ARCHITECTURES
 
 FORMAT_VERSION = 1
 TEXT_COLUMNS = ("architecture", "hash")
@@ -71,4 +72,10 @@ def _labels(path: Path, metadata: dict[bytes, bytes]) -> dict[str, str]:
         "`frame.write_parquet(path, metadata=metadata)`; from pandas, "
         "`pyarrow.parquet.write_table(pyarrow.table(frame).replace_schema_metadata(metadata), path)`.",
     )
-    return labels
+    # An import under `NatsTopology` would otherwise never be found, and the fall-back used in its place.
+    official = {_letters(space): space for space in ARCHITECTURES}
+    return labels | {"space": official.get(_letters(labels["space"]), labels["space"])}
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))

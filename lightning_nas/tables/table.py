@@ -28,6 +28,7 @@ class Table:
 
         self.space = space
         self.dataset = dataset
+        self.first_key = keys[0]
         self.task = TASKS.get(dataset.lower(), Task())
         self.epochs: tuple[int, ...] = tuple(sorted(pa.array(epochs).unique().to_pylist()))
         self.columns = tuple(name for name in MEASURES if name in rows.column_names)
