@@ -26,7 +26,7 @@ class Budget:
 
     def __post_init__(self) -> None:
         require(
-            not isinstance(self.wall_time, str) or re.fullmatch(r"\d+(:\d\d){0,2}", self.wall_time),
+            not isinstance(self.wall_time, str) or re.fullmatch(r"\d{1,8}(:\d\d:\d\d)?", self.wall_time),
             f"wall_time is {self.wall_time!r}. Give it in seconds or as H:MM:SS, such as 900 or 0:15:00.",
         )
         require_positive(evaluations=self.evaluations, seconds=self.seconds, wall_time=self.wall_seconds)

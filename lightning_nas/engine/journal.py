@@ -28,7 +28,7 @@ class Journal:
         for number, line in enumerate(lines, start=1):
             try:
                 records += [dict(json.loads(line))] if line.strip() else []
-            except (ValueError, TypeError):
+            except (ValueError, TypeError, RecursionError):
                 raise UserError(
                     f"Line {number} of {self.path} is damaged. Delete that line, and it will be done again."
                 ) from None

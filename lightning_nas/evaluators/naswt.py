@@ -7,7 +7,7 @@ import torch
 from pytorch_lightning import LightningDataModule
 
 from lightning_nas.data import sample_images, task_of
-from lightning_nas.errors import UserError, require
+from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.evaluators.base import Evaluator, Result
 from lightning_nas.fitting import Runner, seeded
 from lightning_nas.scoring import naswt
@@ -30,7 +30,7 @@ class Naswt(Evaluator):
         require(
             batch_size >= 2, f"Naswt compares images, so batch_size must be at least 2, not {batch_size}."
         )
-        require(width is None or width >= 1, f"Naswt's width must be at least 1, not {width}.")
+        require_positive(batch_size=batch_size, width=width)
         self.batch_size = batch_size
         self.width = width
 

@@ -7,7 +7,7 @@ from pytorch_lightning.utilities import move_data_to_device
 from pytorch_lightning.utilities.data import sized_len
 
 from lightning_nas.data import task_of
-from lightning_nas.errors import UserError, require
+from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.evaluators.base import Evaluator, Result
 from lightning_nas.fitting import Runner, seeded
 from lightning_nas.networks.candidate import Candidate
@@ -38,8 +38,7 @@ class Training(Evaluator):
         cells_per_stage: int | None = 1,
         recipe: Recipe = Recipe(),  # noqa: B008
     ) -> None:
-        for name, size in {"epochs": epochs, "width": width, "cells_per_stage": cells_per_stage}.items():
-            require(size is None or size >= 1, f"Training's {name} must be at least 1, not {size}.")
+        require_positive(epochs=epochs, width=width, cells_per_stage=cells_per_stage)
         require(
             short_epochs is None or 1 <= short_epochs < epochs,
             f"Training's short_epochs must be at least 1 and below epochs ({epochs}), not {short_epochs}.",

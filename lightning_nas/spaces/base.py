@@ -78,6 +78,7 @@ class Space(ABC):
             f"The architecture {text!r} arrived as a number. YAML reads text such as 8:16:16:48:24 "
             "that way: put it in quotes.",
         )
+        require(len(text) <= 4000, "An architecture's text may have 4,000 characters at most. Give just one.")
         return self.architecture(self.read("".join(text.split()).strip("'\"")))
 
     def architecture(self, genome: Genomes) -> Architecture:

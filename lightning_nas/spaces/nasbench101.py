@@ -42,7 +42,7 @@ class NasBench101(Space):
 
     def __init__(self, width: int = 128, cells_per_stage: int = 3) -> None:
         require(width >= INTERIOR, f"width must be at least {INTERIOR}: that many vertices may share it.")
-        require_positive(cells_per_stage=cells_per_stage)
+        require_positive(width=width, cells_per_stage=cells_per_stage)
         self.width = width
         self.cells_per_stage = cells_per_stage
 

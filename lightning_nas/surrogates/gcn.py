@@ -30,7 +30,7 @@ class GCN(Surrogate):
         learning_rate: float = 0.001,
         train_share: float = 1.0,
     ) -> None:
-        require_positive(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate)
+        require_positive(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, filters=filters)
         require(filters >= 32, f"filters is halved five times, so it must be 32 or more, but is {filters}.")
         require(0 < train_share <= 1, f"train_share must be above zero and at most 1, but is {train_share}.")
         self.filters = filters

@@ -79,7 +79,7 @@ def _decode(path: Path, records: list[bytes]) -> tuple[list[tuple[str, str]], np
             measures = end.validation_accuracy, end.test_accuracy, end.training_time
             runs.append((cell, epochs, *measures, metrics.trainable_parameters))
         return [(cell_hash, _text(*graph)) for cell_hash, *graph in numbers], np.array(runs, _RUN)
-    except (ValueError, TypeError, IndexError, DecodeError) as error:
+    except (ValueError, TypeError, IndexError, OverflowError, RecursionError, DecodeError) as error:
         raise UserError(
             f"{path} holds records that are not NAS-Bench-101's ({error}). "
             "Give nasbench_only108.tfrecord or nasbench_full.tfrecord."
