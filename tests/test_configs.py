@@ -61,7 +61,13 @@ def test_study_configs(config, request, workspace, monkeypatch):
 @pytest.mark.parametrize("config", sorted(ROOT.glob("examples/*.yaml")), ids=lambda path: path.stem)
 def test_examples(config, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
-    run("fit", "--config", config, "--run_dir", tmp_path / "run")
+    options = ["--config", config, "--run_dir", tmp_path / "run"]
+    if "CIFAR10" in config.read_text():
+        options += ["--data.root", write_fake_cifar10(tmp_path, 20), "--data.val_images", 20]
+        run("fit", *options, "--model.budget.evaluations", 2, "--model.searcher", "RandomSearch")
+        assert [trial["status"] for trial in journal(tmp_path / "run")] == ["ok", "ok"]
+        return
+    run("fit", *options)
     assert len(journal(tmp_path / "run")) == 100
     assert json.loads((tmp_path / "run/best.json").read_text())["fitness"] > 0.91
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers import Landscape, new_search, trials_of
 
+from examples.plain_space import PlainSpace
 from lightning_nas.engine.limits import Limits
 from lightning_nas.searchers import (
     GeneticAlgorithm,
@@ -13,7 +14,7 @@ from lightning_nas.searchers import (
     RandomSearch,
     RegularizedEvolution,
 )
-from lightning_nas.spaces import NasBench101, NatsSize, NatsTopology
+from lightning_nas.spaces import CellSpace, NasBench101, NatsSize, NatsTopology
 from lightning_nas.surrogates import GaussianProcess, XGBoost
 
 SEARCHERS = {
@@ -27,7 +28,13 @@ SEARCHERS = {
     "guided": GuidedEvolution(),
     "guided-trees": GuidedEvolution(XGBoost(trees=20, features="structure"), batch_size=4),
 }
-SPACES = [NasBench101(), NatsTopology(), NatsSize()]
+SPACES = [
+    NasBench101(),
+    NatsTopology(),
+    NatsSize(),
+    CellSpace(["none", "skip", "conv3x3", "examples.gate.Gate"]),
+    PlainSpace(4),
+]
 
 
 @pytest.fixture(params=SEARCHERS)

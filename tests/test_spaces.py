@@ -3,13 +3,19 @@
 import numpy as np
 import pytest
 
+from examples.plain_space import PlainSpace
 from lightning_nas.errors import UserError
 from lightning_nas.networks.size import measure_size
-from lightning_nas.spaces import NasBench101, NatsSize, NatsTopology
+from lightning_nas.spaces import CellSpace, NasBench101, NatsSize, NatsTopology
 from lightning_nas.task import Task
 
+CELLS = CellSpace(["skip", "none", "sep_conv3x3", "examples.gate.Gate"], nodes=5, width=4)
 
-@pytest.fixture(params=[NasBench101(width=16), NatsTopology(), NatsSize()], ids=lambda space: space.name)
+
+@pytest.fixture(
+    params=[NasBench101(width=16), NatsTopology(), NatsSize(), CELLS, PlainSpace(4)],
+    ids=lambda space: space.name,
+)
 def space(request):
     return request.param
 
@@ -69,10 +75,12 @@ def test_sizes_equal_those_of_the_built_networks(space, image_size):
         assert tuple(size) == tuple(measure_size(network, task))
 
 
-def test_large_images_cost_little_more(space, rng):
+@pytest.mark.parametrize("kind", [NasBench101, NatsTopology, NatsSize, CellSpace])
+def test_large_images_cost_little_more(kind, rng):
+    space = kind()
     genomes = space.prune(space.sample(20, rng))
     small, large = (space.sizes(genomes, Task(image_size=side))[:, 1] for side in (32, 224))
-    assert large.mean() < 2 * small.mean()
+    assert (large <= 2.1 * small).all()
 
 
 def test_empty_batches_are_fine(space, rng):

@@ -100,6 +100,7 @@ class SearchModule(LightningModule):
         table = self.evaluator.table
         return {
             "the space": self.space.name,
+            "the list of the space's operations": ", ".join(self.space.operations),
             "the searcher": type(self.searcher).__name__,
             "the fitness": self.evaluator.fitness_name,
             "the content of model.evaluator.table": f"{table.dataset} {table.digest}" if table else None,

@@ -39,7 +39,8 @@ def draw_cell(space: Space, architecture: Architecture) -> Image.Image:
         centre, label = centres[vertex], labels[vertex]
         corners = [*(centre - BOX / 2), *(centre + BOX / 2)]
         canvas.rounded_rectangle(corners, 16, COLOURS[label % len(COLOURS)], INK, 3)
-        canvas.text(tuple(centre), names[label], INK, font, anchor="mm")
+        fit = min(1, (BOX[0] - 20) / font.getlength(names[label]))  # a long name shrinks into its box
+        canvas.text(tuple(centre), names[label], INK, anchor="mm", font_size=max(1, int(30 * fit)))
     return image.reduce(2)
 
 
