@@ -7,16 +7,18 @@ if TYPE_CHECKING:
     from lightning_nas.engine.budget import Budget
     from lightning_nas.engine.limits import Limits
     from lightning_nas.engine.module import SearchModule
+    from lightning_nas.retraining.model_file import load
     from lightning_nas.scoring import naswt
     from lightning_nas.trainer import SearchTrainer
 
-__all__ = ["Budget", "Limits", "SearchModule", "SearchTrainer", "naswt"]
+__all__ = ["Budget", "Limits", "SearchModule", "SearchTrainer", "load", "naswt"]
 
 _MODULES = {
     "Budget": "engine.budget",
     "Limits": "engine.limits",
     "SearchModule": "engine.module",
     "SearchTrainer": "trainer",
+    "load": "retraining.model_file",
     "naswt": "scoring",
 }
 

@@ -13,6 +13,7 @@ COMMANDS = {
     "fit": ("fit", "run one search, or continue it"),
     "study": ("study", "compare methods over many seeds"),
     "report": ("report", "figures and a summary of a run or a study, finished or not"),
+    "retrain": ("retrain", "train the chosen network fully, test it once and export it"),
     "score": ("score", "NASWT, parameters and FLOPs of given architectures"),
     "import": ("importing", "make a benchmark download, or a Parquet table, available by name"),
 }

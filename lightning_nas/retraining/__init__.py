@@ -1,0 +1,1 @@
+"""From an architecture to a model: full training, one final test, and the exports."""

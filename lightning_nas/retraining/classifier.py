@@ -1,0 +1,76 @@
+"""A trained network with its preprocessing and class names."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from lightning_nas.data.decoding import read_image
+from lightning_nas.errors import UserError
+from lightning_nas.task import Task
+
+PREDICTION_BATCH_SIZE = 64
+
+
+class Classifier(nn.Module):
+    """Gives a probability for each of `class_names`.
+
+    It takes bytes as (image, row, column, channel), of any height and width. Without `mean` and `std`,
+    it takes floats as (image, channel, row, column), prepared as its training loader prepared them.
+    """
+
+    mean: Tensor | None
+    std: Tensor | None
+
+    def __init__(
+        self,
+        network: nn.Module,
+        task: Task,
+        class_names: Sequence[str],
+        mean: Sequence[float] | None,
+        std: Sequence[float] | None,
+    ) -> None:
+        super().__init__()
+        self.network = network
+        self.task = task
+        self.class_names = list(class_names)
+        for name, values in {"mean": mean, "std": std}.items():
+            self.register_buffer(name, None if values is None else torch.tensor(values).view(-1, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.mean is not None and self.std is not None:
+            images = (self._fitted(images) - self.mean) / self.std
+        return self.network(images).softmax(dim=1)
+
+    @torch.inference_mode()
+    def predict(self, paths: str | Path | Iterable[str | Path]) -> list[str]:
+        """The likeliest class of each image file, read as the training images were."""
+        if self.mean is None:
+            raise UserError(
+                "This model does not know how its DataModule prepared images, so it cannot read files. "
+                "Prepare a batch as that did, and call the model on it."
+            )
+        files = iter([paths] if isinstance(paths, str | Path) else paths)
+        labels: list[int] = []
+        while batch := list(itertools.islice(files, PREDICTION_BATCH_SIZE)):
+            pixels = np.stack([read_image(path, self.task.image_size, self.task.channels) for path in batch])
+            labels += self(torch.from_numpy(pixels).to(self.mean.device)).argmax(dim=1).tolist()
+        return [self.class_names[label] for label in labels]
+
+    def _fitted(self, images: Tensor) -> Tensor:
+        """The central square at the network's size, as (image, channel, row, column)."""
+        if not (images.dtype == torch.uint8 and images.ndim == 4 and images.shape[3] == self.task.channels):
+            raise UserError(
+                f"Give the images as uint8 of shape (batch, height, width, {self.task.channels}), not as "
+                f"{images.dtype} of shape {tuple(images.shape)}. The model resizes and normalises them."
+            )
+        side = torch.sym_min(images.shape[1], images.shape[2])
+        for dim in (1, 2):  # by index, because slices of unknown length do not export
+            margin = (images.shape[dim] - side) // 2
+            images = images.index_select(dim, torch.arange(side, device=images.device) + margin)
+        size = self.task.image_size
+        return interpolate(images.permute(0, 3, 1, 2).float(), (size, size), mode="bilinear", antialias=True)

@@ -1,0 +1,151 @@
+"""One retraining, from start to end. Run again, it does only what is still missing."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from filelock import FileLock
+from pytorch_lightning import LightningDataModule
+from pytorch_lightning.utilities.model_helpers import is_overridden
+from torch import nn
+
+from lightning_nas.data import Images, class_names_of, task_of
+from lightning_nas.engine.limits import Limits
+from lightning_nas.engine.run_folder import RunFolder, locked, read_stamp, write_stamp
+from lightning_nas.engine.settings import config_settings
+from lightning_nas.errors import UserError
+from lightning_nas.files import home
+from lightning_nas.networks.recipe import Recipe
+from lightning_nas.reports.wording import duration_text
+from lightning_nas.retraining.export import write_onnx
+from lightning_nas.retraining.folder import RetrainFolder
+from lightning_nas.retraining.leaks import FINGERPRINT, require_unseen_test_images
+from lightning_nas.retraining.model_file import describe_space, load, write_model
+from lightning_nas.retraining.results import class_table, final_test, measure_limits, result_lines
+from lightning_nas.retraining.schedule import Schedule
+from lightning_nas.retraining.training import FullTraining
+from lightning_nas.spaces import Architecture, Space
+
+
+@dataclass
+class Retraining:
+    config: dict[str, Any]
+    """The command's settings as plain data, from which the parts below were built."""
+    space: Space
+    architecture: Architecture
+    data: LightningDataModule
+    recipe: Recipe
+    limits: Limits
+    wall_seconds: float | None
+    search: RunFolder | None
+    folder: RetrainFolder
+
+    def run(self) -> None:
+        self.training = FullTraining(self.recipe, self.config["seed_everything"], self.config["trainer"])
+        with locked(self.folder.path) if self.training.leads else nullcontext():
+            if self.folder.result.exists():
+                self.folder.plan_to_continue(self._settings())
+                self._say("This training is finished. To train again, name another --output_dir.")
+            else:
+                self._prepare_data()
+                with self.training.ranks():
+                    network, schedule = self._train()
+                if self.training.leads:
+                    self._save_and_test(network, schedule)
+            if self.training.leads:
+                self._hand_over()
+
+    def _settings(self) -> dict[str, Any]:
+        config = self.config
+        return {
+            "architecture": self.architecture.text,
+            "seed_everything": config["seed_everything"],
+            **config_settings({"model": {"space": config["model"]["space"]}, "data": config["data"]}),
+            "data.root": config["data"].get("init_args", {}).get("root"),
+            **{f"recipe.{name}": value for name, value in config["recipe"].items()},
+            **{name: config[name] for name in ("epochs", "wall_time") if config[name]},
+        }
+
+    def _prepare_data(self) -> None:
+        with FileLock(home() / "data.lock"):  # ranks must not download at once
+            self.data.prepare_data()
+        self.data.setup("fit")
+        if self.search:
+            require_unseen_test_images(self.search, self.data, self.config["data"].get("init_args", {}))
+        self.task = task_of(self.data)
+        self.class_names = class_names_of(self.data)
+        self.test_loader = None
+        if is_overridden("test_dataloader", self.data):
+            self.data.setup("test")
+            self.test_loader = self.data.test_dataloader()
+        else:
+            self._say(f"{type(self.data).__name__} has no test_dataloader, so there will be no final test.")
+        build = partial(self.space.build, self.architecture, *self.task)
+        self.training.setup(build, self.data, self.task.num_classes)
+
+    def _train(self) -> tuple[nn.Module, Schedule]:
+        training, folder = self.training, self.folder
+        settings = self._settings() | {
+            "the number of devices": training.world_size,
+            "the number of training images": int(training.counts.train.sum()),
+            FINGERPRINT: getattr(self.data, "fingerprint", None),
+        }
+        # Images that are known by their content may have moved.
+        moved = {"data.root"} if isinstance(self.data, Images) else set()
+        plan = folder.plan_to_continue({name: settings[name] for name in settings if name not in moved})
+        self._say(f"Network: {self.architecture}\nFolder: {folder.path}{', continuing' if plan else ''}")
+        if plan:
+            schedule = Schedule(**plan["schedule"])
+        else:
+            schedule = training.plan(self.config["epochs"], self.wall_seconds)
+            if training.leads:
+                settings = {"epochs": None, "wall_time": None} | settings
+                write_stamp(folder.plan, {"settings": settings, "schedule": schedule._asdict()})
+        self._say(
+            f"Schedule: {round(schedule.epochs, 2):g} epochs on {training.counts.train.sum():,} images, "
+            f"about {duration_text(schedule.steps * schedule.seconds_per_step)} in all. "
+            "If it is stopped, the same command continues it."
+        )
+        return training.train(schedule.steps, folder.checkpoint, folder.has_sound_checkpoint()), schedule
+
+    def _save_and_test(self, network: nn.Module, schedule: Schedule) -> None:
+        data = self.data
+        content = {
+            **describe_space(self.space, self.config["model"]["space"].get("init_args", {})),
+            "architecture": self.architecture.text,
+            "task": self.task._asdict(),
+            "class_names": self.class_names,
+            "mean": list(map(float, data.mean)) if isinstance(data, Images) else None,
+            "std": list(map(float, data.std)) if isinstance(data, Images) else None,
+            "weights": network.cpu().state_dict(),
+        }
+        write_model(self.folder.model, content)
+        model = load(self.folder.model, self.space)  # what is measured is what is handed over
+        result = {"architecture": self.architecture.text, "epochs": schedule.epochs}
+        result |= measure_limits(model, self.limits)
+        test = None if self.test_loader is None else final_test(model, self.test_loader, self.training.device)
+        write_stamp(self.folder.result, result | {"test": test})
+
+    def _hand_over(self) -> None:
+        folder = self.folder
+        result = read_stamp(folder.result)
+        if result["test"]:
+            print(f"\n{class_table(result['test']['classes'])}\n")
+        for label, text in (result_lines(result) | {"Results": folder.result, "Model": folder.model}).items():
+            print(f"  {label:<10}{text}", flush=True)
+        if not folder.onnx.exists():
+            model = load(folder.model, self.space)
+            try:
+                write_onnx(model, folder.onnx)
+            except Exception as error:  # A user's own layers can fail in any way.
+                cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
+                raise UserError(
+                    f"The ONNX export failed: {cause}. The trained model is safe in {folder.model}. "
+                    "Mend the cause and run the same command, which then only exports."
+                ) from error
+        print(f"  {'ONNX':<10}{folder.onnx}")
+
+    def _say(self, text: str) -> None:
+        if self.training.leads:
+            print(text, flush=True)

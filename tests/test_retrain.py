@@ -1,0 +1,352 @@
+import json
+import os
+import runpy
+import shutil
+import signal
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from helpers import ROOT, finish, run, start, wait_for_lines, write_config
+from PIL import Image
+from pytorch_lightning import LightningDataModule
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+import lightning_nas
+from lightning_nas.engine.run_folder import locked
+from lightning_nas.errors import UserError
+from lightning_nas.networks.candidate import Candidate
+from lightning_nas.networks.recipe import Recipe
+from lightning_nas.retraining.classifier import Classifier
+from lightning_nas.retraining.export import write_onnx
+from lightning_nas.retraining.results import class_table, final_test
+from lightning_nas.retraining.schedule import Schedule
+from lightning_nas.spaces import CellSpace, NasBench101, NatsSize, NatsTopology
+from lightning_nas.task import Task
+
+CELL = "|avg_pool_3x3~0|+|none~0|none~1|+|skip_connect~0|nor_conv_3x3~1|none~2|"
+COLOURS = {"blue": (0, 0, 160), "grün": (0, 160, 0), "red": (160, 0, 0)}
+SPACE = {"class_path": "NatsTopology", "init_args": {"width": 4, "cells_per_stage": 1}}
+
+
+class Stripes(LightningDataModule):
+    """Stock loaders of images that are not square, and no test."""
+
+    def train_dataloader(self):
+        images = torch.randn(24, 1, 8, 12, generator=torch.Generator().manual_seed(0))
+        return DataLoader(TensorDataset(images, torch.arange(24) % 2), batch_size=8, shuffle=True)
+
+    def val_dataloader(self):
+        return self.train_dataloader()
+
+
+class Doubling(nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+
+    def forward(self, x):
+        return 2 * x
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """As in the processes that tests start, so that weights can be compared."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def config(workspace, monkeypatch):
+    """A search of uneven classes that has not run. The slow ONNX export is left out."""
+    monkeypatch.setattr("lightning_nas.retraining.job.write_onnx", lambda model, path: path.touch())
+    rng = np.random.default_rng(0)
+    for count, (name, colour) in zip((10, 20, 40), COLOURS.items(), strict=True):
+        (workspace / "images" / name).mkdir(parents=True)
+        for index in range(count):
+            pixels = (rng.integers(90, size=(8, 8, 3)) + colour).astype(np.uint8)
+            Image.fromarray(pixels).save(workspace / "images" / name / f"{index}.png")
+    evaluator = {"class_path": "Training", "init_args": {"epochs": 1}}
+    return write_config(
+        workspace,
+        model={
+            "space": SPACE,
+            "searcher": "RandomSearch",
+            "evaluator": evaluator,
+            "budget": {"evaluations": 1},
+        },
+        data={
+            "class_path": "ImageFolder",
+            "init_args": {"root": "images", "batch_size": 8, "train_images": 16},
+        },
+        trainer={"accelerator": "cpu", "devices": 1, "max_epochs": 1},
+    )
+
+
+def command(config, folder, *options, epochs=3):
+    options = ["--epochs", epochs, *options] if epochs else options
+    return ["retrain", "--config", config, "--architecture", CELL, "--output_dir", folder, *options]
+
+
+def stored(path):
+    return json.loads(path.read_text())
+
+
+def assert_same_weights(*folders):
+    torch.testing.assert_close(
+        *(torch.load(f"{folder}/model.pt", weights_only=True)["weights"] for folder in folders),
+        rtol=0,
+        atol=0,
+    )
+
+
+def interrupted(monkeypatch, arguments, number=signal.SIGTERM):
+    step = Candidate.training_step
+
+    def signalling(self, batch, index):
+        if self.logger and self.current_epoch == index == 1:
+            os.kill(os.getpid(), number)
+        return step(self, batch, index)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match=str(128 + number)):
+        patch.setattr(Candidate, "training_step", signalling)
+        run(*arguments)
+
+
+def test_a_winner_becomes_a_model_that_needs_nothing_else(config, workspace, capsys, monkeypatch):
+    run("fit", "--config", config, "--run_dir", "run")
+    run(
+        "retrain",
+        "--run_dir",
+        "run",
+        "--epochs",
+        8,
+        "--model.limits.params",
+        100,
+        "--model.limits.flops",
+        1e9,
+    )
+    output, result = capsys.readouterr().out, stored(workspace / "run/retrain/result.json")
+    assert result["architecture"] == stored(workspace / "run/best.json")["architecture"]
+    assert "8 epochs on 56 images" in output
+    assert result["broken_limits"] == ["params"]
+    assert "BREAKS the limit of 100 parameters" in output
+    assert [(row["name"], row["images"]) for row in result["test"]["classes"]] == [
+        ("blue", 1),
+        ("grün", 2),
+        ("red", 4),
+    ]
+
+    with monkeypatch.context() as patch:
+        patch.setattr("lightning_nas.retraining.job.final_test", None)
+        run("retrain", "--run_dir", "run")
+    assert "100.00% accuracy" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="epochs was 8 and is now 9"):
+        run("retrain", "--run_dir", "run", "--epochs", 9)
+
+    shutil.move("run/retrain/model.pt", "model.pt")
+    for folder in ("run", "images"):
+        shutil.rmtree(folder)
+    for name, colour in COLOURS.items():
+        Image.new("RGB", (50, 31), tuple(value + 45 for value in colour)).save(f"{name}.jpg")
+    model = lightning_nas.load("model.pt")
+    assert not any(module.training for module in model.modules())
+    assert model.predict(f"{name}.jpg" for name in COLOURS) == model.class_names == list(COLOURS)
+    with pytest.raises(UserError, match="uint8"):
+        model(torch.zeros(1, 3, 8, 8))
+
+
+def test_test_images_that_the_search_may_have_seen_are_refused(config, workspace):
+    run("fit", "--config", config, "--run_dir", "run")
+    retrain = ["retrain", "--run_dir", "run", "--epochs", 1]
+    with pytest.raises(SystemExit, match="may have seen"):
+        run(*retrain, "--data.split_seed", 1)
+    run(*retrain, "--data.image_size", 12, "--output_dir", "larger")
+    assert lightning_nas.load("larger/model.pt").task.image_size == 12
+    (workspace / "images/red/0.png").unlink()
+    with pytest.raises(SystemExit, match="may have seen"):
+        run(*retrain)
+    (workspace / "run/best.json").unlink()
+    with pytest.raises(SystemExit, match=r"fit --config run/config\.yaml --run_dir run"):
+        run(*retrain)
+
+
+def test_a_table_search_is_retrained_on_given_images(config, workspace):
+    model = {"space": SPACE, "searcher": "RandomSearch", "evaluator": "helpers.Landscape"}
+    table = write_config(workspace, "table.yaml", model=model | {"budget": {"evaluations": 2}})
+    run("fit", "--config", table, "--run_dir", "run")
+    with pytest.raises(SystemExit, match="--data"):
+        run("retrain", "--run_dir", "run")
+    run("retrain", "--run_dir", "run", "--epochs", 1, "--data", "ImageFolder", "--data.root", "images")
+    assert stored(workspace / "run/retrain/result.json")["test"]["images"] == 7
+
+
+def test_a_continued_training_equals_an_undisturbed_one(config, workspace, monkeypatch):
+    run(*command(config, "whole"))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        interrupted(monkeypatch, command(config, number.name), number)
+        assert torch.load(f"{number.name}/training.ckpt", weights_only=True)["global_step"] == 7
+    with pytest.raises(SystemExit, match=r"recipe\.momentum was 0\.9"):
+        run(*command(config, "SIGTERM", "--recipe.momentum", 0.5))
+    with locked(workspace / "SIGTERM"), pytest.raises(SystemExit, match="Another process"):
+        run(*command(config, "SIGTERM"))
+    (workspace / "SIGINT/training.ckpt").write_bytes(b"damaged")
+    shutil.move("images", "moved")
+    for folder in ("SIGTERM", "SIGINT"):
+        run(*command(config, folder, "--data.root", "moved"))
+        assert_same_weights("whole", folder)
+
+
+def test_a_killed_training_continues(config, workspace):
+    process = start(*command(config, "killed", epochs=12))
+    wait_for_lines(workspace / "killed/plan.json", 1)
+    while process.poll() is None and not (workspace / "killed/training.ckpt").exists():
+        os.sched_yield()
+    process.kill()
+    finish(process)
+    assert not (workspace / "killed/result.json").exists()
+    for folder in ("killed", "whole"):
+        run(*command(config, folder, epochs=12))
+    assert_same_weights("whole", "killed")
+
+
+def test_two_ranks_share_each_epoch_and_test_once(config, workspace):
+    process = start(*command(config, "two", "--trainer.devices", 2, epochs=12))
+    output = finish(process)
+    assert process.returncode == 0, output
+    assert output.count("balanced accuracy, on 7 images") == 1
+    assert torch.load("two/training.ckpt", weights_only=True)["global_step"] == 12 * (56 // 2 // 8)
+    assert stored(workspace / "two/result.json")["test"]["accuracy"] == 1
+    assert not any(word in output.lower() for word in ("warn", "torch.onnx")), output
+
+
+def test_the_whole_schedule_is_fitted_into_the_searchs_wall_time(config, workspace, monkeypatch):
+    planned = Schedule(steps=1400, steps_per_epoch=7, seconds_per_step=2)
+    assert planned.fitted(1000, spent_seconds=100).steps == 400
+    assert planned.fitted(1000, spent_seconds=2000).steps == 250
+    assert planned.fitted(10_000, spent_seconds=0) == planned
+
+    allowed, rates, schedule = [], [], Recipe.schedule
+    monkeypatch.setattr(
+        Schedule, "fitted", lambda self, wall, _: allowed.append(wall) or self._replace(steps=17)
+    )
+    monkeypatch.setattr(Recipe, "schedule", lambda *given: rates.append(schedule(*given)) or rates[-1])
+    config.write_text(config.read_text().replace("evaluations: 1", "wall_time: 0:00:01"))
+    interrupted(monkeypatch, command(config, "timed", epochs=None))
+    run(*command(config, "timed", epochs=None))
+    assert allowed == [1]
+    assert torch.load("timed/training.ckpt", weights_only=True)["global_step"] == 17
+    assert rates[-1] == pytest.approx(0)
+
+
+def test_a_failed_export_loses_nothing(config, workspace, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="ONNX export failed: division by"):
+        patch.setattr("lightning_nas.retraining.job.write_onnx", lambda *_: 1 / 0)
+        run(*command(config, "out", epochs=1))
+    shutil.rmtree("images")
+    run(*command(config, "out", epochs=1))
+    assert (workspace / "out/model.onnx").exists()
+
+
+def test_divergence_and_strangers_files_are_refused(config, workspace):
+    with pytest.raises(SystemExit, match="diverged in epoch 1"):
+        run(*command(config, "out", "--recipe.learning_rate", 1e30))
+    (workspace / "out/plan.json").unlink()
+    (workspace / "out/model.pt").write_text("precious")
+    with pytest.raises(SystemExit, match="would be overwritten"):
+        run(*command(config, "out"))
+    with pytest.raises(UserError, match="not a model"):
+        lightning_nas.load("out/model.pt")
+
+
+def test_any_data_module_works(config, workspace, capsys, monkeypatch):
+    data = ["--data", "test_retrain.Stripes"]
+    run(*command(config, "whole", *data))
+    assert "no final test" in capsys.readouterr().out
+    interrupted(monkeypatch, command(config, "continued", *data))
+    monkeypatch.setattr("lightning_nas.retraining.job.write_onnx", write_onnx)
+    run(*command(config, "continued", *data))
+    assert_same_weights("whole", "continued")
+    images, _ = next(iter(Stripes().train_dataloader()))
+    model = lightning_nas.load("continued/model.pt")
+    assert_onnx_equals(model, "continued/model.onnx", images)
+    with pytest.raises(UserError, match="cannot read files"):
+        model.predict("images/red/0.png")
+
+
+@pytest.mark.parametrize("operation", ["conv3x3", "test_retrain.Doubling"])
+def test_a_model_file_never_imports_the_users_code(config, operation):
+    settings = {"operations": ["skip", operation], "nodes": 3, "width": 4, "cells_per_stage": 1}
+    space = CellSpace(**settings)
+    given = json.dumps({"class_path": "CellSpace", "init_args": settings})
+    architecture = space.architecture(np.ones(3, dtype=int))
+    run(*command(config, "out", "--model.space", given, "--architecture", architecture, epochs=1))
+    if "." in operation:
+        with pytest.raises(UserError, match="space=CellSpace"):
+            lightning_nas.load("out/model.pt")
+        with pytest.raises(UserError, match="do not fit"):
+            lightning_nas.load("out/model.pt", space.scaled(width=8))
+    assert lightning_nas.load("out/model.pt", space if "." in operation else None).class_names == list(
+        COLOURS
+    )
+
+
+def test_results_by_class():
+    model = Classifier(nn.Identity(), Task(num_classes=4), "abcd", None, None)
+    guesses, labels = torch.tensor([0, 0, 1, 1, 3]), torch.tensor([0, 0, 0, 1, 2])
+    test = final_test(model, zip(torch.eye(4)[guesses].split(2), labels.split(2), strict=True), "cpu")
+    assert (test["accuracy"], test["balanced_accuracy"]) == pytest.approx((3 / 5, 5 / 9))
+    rows = [(row["images"], row["recall"], row["precision"]) for row in test["classes"]]
+    assert rows == [(3, 2 / 3, 1), (1, 1, 0.5), (1, 0, None), (0, None, 0)]
+    assert class_table(test["classes"] * 10).splitlines()[1].split() == ["1", "0.0%", "-", "c"]
+
+
+def assert_onnx_equals(model, path, *batches):
+    session = onnxruntime.InferenceSession(path)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["class_names"]) == model.class_names
+    for images in batches:
+        [probabilities] = session.run(["probabilities"], {"images": images.numpy()})
+        np.testing.assert_allclose(probabilities, model(images).detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("space", "text", "size"),
+    [
+        (NatsTopology(4, 1), CELL, 45),
+        (NasBench101(8, 1), "conv1x1,maxpool3x3:0-1,0-2,1-3,2-3", 8),
+        (NatsSize(), "8:8:16:8:16", 16),
+    ],
+)
+def test_onnx_equals_pytorch_at_any_size(space, text, size, tmp_path, capfd):
+    torch.manual_seed(0)
+    task = Task(3, 3, size)
+    model = Classifier(space.build(space.parse(text), *task), task, COLOURS, (90, 100, 110), (50, 60, 70))
+    shapes = [(1, size, size), (3, 101, 70), (2, 5, 6)]
+    batches = [torch.randint(256, (*shape, 3), dtype=torch.uint8) for shape in shapes]
+    for images in batches[1:] * 10:  # so that the batch norms let differences through
+        model(images)
+    write_onnx(model.eval(), tmp_path / "model.onnx")
+    assert capfd.readouterr() == ("", "")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+    assert str(ROOT).encode() not in (tmp_path / "model.onnx").read_bytes()
+    assert_onnx_equals(model, tmp_path / "model.onnx", *batches)
+
+
+def test_the_model_resizes_as_the_training_did(tmp_path):
+    rows, columns = np.mgrid[:60, :100]
+    pixels = np.dstack([2 * columns, 4 * rows, rows + columns]).astype(np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "slopes.png")
+    seen, network = [], nn.Flatten()
+    network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    model = Classifier(network, Task(768, 3, 16), map(str, range(768)), (0.0,) * 3, (1.0,) * 3)
+    model.predict(tmp_path / "slopes.png")
+    model(torch.from_numpy(pixels[None]))
+    torch.testing.assert_close(*seen, atol=2, rtol=0)
+
+
+def test_the_digits_example(workspace, capsys):
+    runpy.run_path(ROOT / "examples/digits/run.py")["main"](images=150, evaluations=1, epochs=1)
+    assert "onnxruntime and PyTorch agree" in capsys.readouterr().out
