@@ -1,5 +1,6 @@
 """The Trainer that runs a search, and keeps its results in a run folder."""
 
+import logging
 import sys
 from functools import partial
 from pathlib import Path
@@ -9,12 +10,17 @@ import torch
 from pytorch_lightning import Callback, LightningDataModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
+from pytorch_lightning.utilities import rank_zero_only
 
+from lightning_nas.engine.contact import FAULT, Contact, in_contact, is_child
+from lightning_nas.engine.evaluation_loop import EvaluationLoop
+from lightning_nas.engine.launchers import default_run_dir, is_restart, requeue
 from lightning_nas.engine.loop import METRICS, EvolutionLoop, SearchCallback
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.recorder import Recorder
-from lightning_nas.engine.run_folder import RunFolder, new_version
+from lightning_nas.engine.run_folder import RunFolder
 from lightning_nas.engine.search import Search
+from lightning_nas.engine.strategy import placement
 from lightning_nas.engine.trials import Trial
 from lightning_nas.errors import require
 from lightning_nas.fitting import Runner, default_precision
@@ -34,6 +40,11 @@ NOT_FOR_A_SEARCH = {
 }
 CLOCK = [0]
 """The one batch of an epoch."""
+LOGS = Path("logs/search")
+
+log = logging.getLogger(__name__)
+# Lightning's only word on why it kills a run whose rank has died.
+logging.getLogger("lightning_fabric.strategies.launchers.subprocess_script").setLevel(logging.INFO)
 
 
 class SearchTrainer(Trainer):
@@ -65,7 +76,9 @@ class SearchTrainer(Trainer):
     ) -> None:
         callbacks = [callbacks] if isinstance(callbacks, Callback) else list(callbacks or [])
         _check(kwargs, callbacks)
-        self.folder = RunFolder(default_root_dir or new_version(Path("logs/search")))
+        with quiet_lightning():
+            kwargs |= placement(kwargs)
+        self.folder = RunFolder(default_root_dir or rank_zero_only(default_run_dir)(LOGS) or LOGS)
         self.keeps_checkpoint = enable_checkpointing
         self.winner: Trial | None = None
         if logger is True:
@@ -102,38 +115,56 @@ class SearchTrainer(Trainer):
             ckpt_path: A checkpoint of this run. By default the run folder's own.
             config: The text to save as the run's config.yaml.
         """
-        try:
-            with quiet_lightning():
-                checkpoint = self.folder.checkpoint_to_continue(ckpt_path)
+        with quiet_lightning(), in_contact(self) as contact:
+            if self.is_global_zero:
+                try:
+                    self._lead(model, datamodule, ckpt_path, config, contact)
+                finally:
+                    self.folder.remove_if_empty()
+            else:
                 model.prepare(datamodule, Runner(self))
-                if not self.is_global_zero:
-                    self._evolve(model, None, checkpoint)
-                    return
-                loop = self._lead(Search(model, model.seed, self.world_size), checkpoint, config)
-        finally:
-            self.folder.remove_if_empty()
-        if loop.signal:
-            sys.exit(128 + loop.signal)
+                self._run_loop(EvaluationLoop(self.fit_loop, model, contact))
+        if (stop := contact.stop()) and stop.status:
+            if is_child(self):  # Lightning would answer a failure by killing rank 0
+                sys.exit(0)
+            require(
+                stop.status != FAULT,
+                f"The search stopped because {stop.reason}. The stored trials are safe: continue the run.",
+            )
+            sys.exit(stop.status)
 
-    def _lead(self, search: Search, checkpoint: Path | None, config: str | None) -> EvolutionLoop:
-        with self.folder.opened():
-            recorder = Recorder(self.folder, search, config)
+    def _lead(
+        self,
+        model: SearchModule,
+        data: LightningDataModule | None,
+        ckpt_path: str | Path | None,
+        config: str | None,
+        contact: Contact,
+    ) -> None:
+        folder = self.folder
+        if is_restart() and not folder.stamp.exists():
+            log.warning(f"This job was restarted, but {folder.path} holds no run, so it starts a new one.")
+        checkpoint = folder.checkpoint_to_continue(ckpt_path)
+        model.prepare(data, Runner(self))
+        search = Search(model, model.seed, self.world_size)
+        with folder.opened():
+            recorder = Recorder(folder, search, config)
             recorder.restore(checkpoint)
             followers = [recorder, *(each for each in self.callbacks if isinstance(each, SearchCallback))]
             for follower in followers:
                 search.listeners.append(partial(follower.on_trial, search))
                 follower.on_search_start(self, search)
-            loop = self._evolve(search.module, search, checkpoint)
+            save_to = folder.checkpoint if self.keeps_checkpoint else None
+            self._run_loop(EvolutionLoop(self.fit_loop, search, contact, save_to), checkpoint)
             self.winner = search.finish()
             for follower in followers:
                 follower.on_search_end(search, self.winner)
-        return loop
+        if search.stop_reason == "SIGUSR1":
+            requeue()
 
-    def _evolve(self, model: SearchModule, search: Search | None, checkpoint: Path | None) -> EvolutionLoop:
-        save_to = self.folder.checkpoint if self.keeps_checkpoint else None
-        self.fit_loop = loop = EvolutionLoop(self.fit_loop, model, search, save_to)
-        super().fit(model, train_dataloaders=CLOCK, ckpt_path=checkpoint, weights_only=True)
-        return loop
+    def _run_loop(self, loop: EvaluationLoop, checkpoint: Path | None = None) -> None:
+        self.fit_loop = loop
+        super().fit(loop.module, train_dataloaders=CLOCK, ckpt_path=checkpoint, weights_only=True)
 
 
 def _check(settings: dict[str, Any], callbacks: list[Callback]) -> None:
@@ -143,11 +174,6 @@ def _check(settings: dict[str, Any], callbacks: list[Callback]) -> None:
             f"trainer.{name} does not apply to a search. Remove it: model.budget sets the length of the "
             "search, and model.evaluator the training of candidates.",
         )
-    strategy = settings.get("strategy", "auto")
-    require(
-        not isinstance(strategy, str) or strategy in ("auto", "ddp"),
-        f"A search cannot use the strategy {strategy}, since each rank has its own candidates. Use auto.",
-    )
     for callback in callbacks:
         monitor = getattr(callback, "monitor", None)
         require(

@@ -8,9 +8,10 @@ from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_nas.commands.parsing import DEFAULT_SEARCHER, Parser, logs_folder
+from lightning_nas.engine.launchers import default_run_dir
 from lightning_nas.engine.module import SearchModule
-from lightning_nas.engine.run_folder import RunFolder, new_version, read_stamp, versions
-from lightning_nas.errors import UserError, require
+from lightning_nas.engine.run_folder import RunFolder, newest_run, read_stamp
+from lightning_nas.errors import UserError
 from lightning_nas.quiet import quiet_lightning
 from lightning_nas.trainer import SearchTrainer
 
@@ -59,7 +60,8 @@ class FitCommand(LightningCLI):
         self.checkpoint = (
             None if self.config.ckpt_path in (None, "last") else Path(self.config.ckpt_path).expanduser()
         )
-        self.folder = self._choose_folder()
+        # Only rank 0 touches the folder, which other machines may not see.
+        self.folder = rank_zero_only(self._choose_folder)() or RunFolder(logs_folder(self.config))
         try:
             return super().instantiate_trainer(default_root_dir=self.folder.path)
         except (MisconfigurationException, ValueError) as error:
@@ -83,17 +85,13 @@ class FitCommand(LightningCLI):
         if self.checkpoint and not run_dir:
             return RunFolder.of_checkpoint(self.checkpoint)
         if self.config.ckpt_path == "last":
-            beside_config = [Path(config).parent for config in self.config.config or []]
-            places = (
-                [run_dir]
-                if run_dir
-                else [*(path for _, path in sorted(versions(logs).items())), *beside_config]
-            )
-            runs = [folder for folder in map(RunFolder, places) if folder.stamp.exists()]
-            require(runs, f"{run_dir or logs} has no run to continue. Leave out --ckpt_path to start one.")
-            return runs[-1]
-        # In a new run only rank 0 touches the folder, so the others need not know which it is.
-        return RunFolder(run_dir or rank_zero_only(new_version)(logs) or logs)
+            beside_config = [Path(config).parent for config in reversed(self.config.config or [])]
+            places = [RunFolder(run_dir)] if run_dir else [*map(RunFolder, beside_config), newest_run(logs)]
+            for folder in places:
+                if folder and folder.stamp.exists():
+                    return folder
+            raise UserError(f"{run_dir or logs} has no run to continue. Leave out --ckpt_path to start one.")
+        return RunFolder(run_dir or default_run_dir(logs))
 
     def _fix_batch_size(self) -> None:
         """Write down a batch size that follows the device count, so that the run continues on any."""

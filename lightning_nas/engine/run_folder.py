@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, Self
 import torch
 from filelock import FileLock, Timeout
 
+from lightning_nas.engine.full_disk import explaining_full_disk
 from lightning_nas.engine.journal import Journal
 from lightning_nas.errors import UserError, require
 from lightning_nas.files import replacing
@@ -46,7 +48,12 @@ class RunFolder:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        with locked(self.path), closing(self.trials), closing(self.latencies):
+        with (
+            explaining_full_disk(self.path),
+            locked(self.path),
+            closing(self.trials),
+            closing(self.latencies),
+        ):
             require(
                 self.stamp.exists() or not (self.trials.path.exists() or self.config.exists()),
                 f"{self.path} holds a config or trials, but no {self.stamp.name}, so it cannot be continued. "
@@ -90,6 +97,13 @@ def new_version(parent: Path) -> Path:
     return path
 
 
+def newest_run(parent: Path) -> RunFolder | None:
+    """The highest version that holds a run, unless a launcher's job has worked on its own run since."""
+    numbered = [path for _, path in sorted(versions(parent).items()) if RunFolder(path).stamp.exists()]
+    runs = [run for run in map(RunFolder, [*numbered[-1:], *parent.glob("job_*")]) if run.stamp.exists()]
+    return max(runs, key=lambda run: run.stamp.stat().st_mtime, default=None)
+
+
 def versions(parent: Path) -> dict[int, Path]:
     numbered = {path.name.removeprefix("version_"): path for path in parent.glob("version_*")}
     return {int(number): path for number, path in numbered.items() if number.isdecimal()}
@@ -112,6 +126,9 @@ def locked(folder: Path) -> Iterator[None]:
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """The search's part of a checkpoint, or nothing if the file has none or cannot be read."""
     try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch ignores the checksums
+                return {}
         return torch.load(path, weights_only=True, map_location="cpu")["loops"]["fit_loop"]["state_dict"][
             "search"
         ]

@@ -63,6 +63,8 @@ class Search:
         self.winners: list[int | None] = []
         self.generation: Generation | None = None
         self.stop_reason: str | None = None
+        self.interrupted = False
+        """Whether a signal or a fault stopped it."""
 
         self._track_winners = track_winners
         self._started = time.monotonic()

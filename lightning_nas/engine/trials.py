@@ -2,7 +2,7 @@
 
 import math
 import time
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -19,6 +19,14 @@ class Job(NamedTuple):
     epochs: int
     scoring_seconds: float = 0.0
     """Time spent on training-free scores to propose it."""
+
+    def row(self) -> list[Any]:
+        """What `from_row` takes, in a form that JSON can carry."""
+        return [self.number, self.architecture.text, self.architecture.genes, *self[2:]]
+
+    @classmethod
+    def from_row(cls, number: int, text: str, genes: list[int], *rest: Any) -> "Job":
+        return cls(number, Architecture(text, tuple(genes)), *rest)
 
 
 class Trial(NamedTuple):

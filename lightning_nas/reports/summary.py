@@ -8,6 +8,7 @@ from lightning_nas.engine.loop import SearchCallback
 from lightning_nas.engine.run_folder import RunFolder
 from lightning_nas.engine.search import Search
 from lightning_nas.engine.trials import Trial
+from lightning_nas.evaluators import Training
 from lightning_nas.reports.wording import command_name, duration_text, fitness_text
 
 STARTS = {"largest": "the largest", "naswt": "the best by NASWT"}
@@ -33,19 +34,21 @@ class Summary(SearchCallback):
 
     def on_search_end(self, search: Search, winner: Trial | None) -> None:
         print(f"\nStopped: {search.stop_reason or 'the Trainer or one of its callbacks ended the search'}.")
-        lines = _result(search, winner) | {"Cost": _cost(search)} | self._next_steps(search)
+        lines = _result(search, winner) | {"Cost": _cost(search)} | self._next_steps(search, winner)
         for label, text in lines.items():
             print(f"  {label:<10}{text}")
 
-    def _next_steps(self, search: Search) -> dict[str, str]:
+    def _next_steps(self, search: Search, winner: Trial | None) -> dict[str, str]:
         folder = shlex.quote(str(self.folder.path))
-        steps = {}
+        steps = {"Curves": f"{command_name('tensorboard')} --logdir {folder}"}
         if self.folder.config.exists():
-            if (search.stop_reason or "").startswith("SIG"):
+            steps["Report"] = f"{command_name()} report --run_dir {folder}"
+            if search.interrupted:
                 config = shlex.quote(str(self.folder.config))
                 steps["Continue"] = f"{command_name()} fit --config {config} --run_dir {folder}"
-            steps["Report"] = f"{command_name()} report --run_dir {folder}"
-        return steps | {"Curves": f"{command_name('tensorboard')} --logdir {folder}"}
+            elif winner and isinstance(search.module.evaluator, Training):
+                steps["Next"] = f"{command_name()} retrain --run_dir {folder}"
+        return steps
 
 
 def _fitness_name(search: Search) -> str:
@@ -55,7 +58,7 @@ def _fitness_name(search: Search) -> str:
 
 def _result(search: Search, winner: Trial | None) -> dict[str, str]:
     if winner is None:
-        return {"Best": "none yet, as no full evaluation has given a fitness. Continue with a larger budget."}
+        return {"Best": "none yet, as no full evaluation has given a fitness"} | _remedy(search)
     facts = search.module.describe(winner)
     lines = {
         "Best": winner.architecture,
@@ -66,6 +69,16 @@ def _result(search: Search, winner: Trial | None) -> dict[str, str]:
     if means := [f"{facts[column]:.2%} {name}" for name, column in columns.items() if column in facts]:
         lines["In table"] = f"{' and '.join(means)} accuracy, as the mean of its trainings"
     return lines
+
+
+def _remedy(search: Search) -> dict[str, str]:
+    if search.interrupted:
+        return {}
+    if not search.out_of_time():
+        return {"Remedy": "continue this run with a larger budget"}
+    longer = f"continue this run with a --model.budget.wall_time above {search.elapsed:.0f} (seconds)"
+    cheaper = ", or start one with fewer --model.evaluator.epochs, or with fewer or smaller images"
+    return {"Remedy": longer + cheaper if isinstance(search.module.evaluator, Training) else longer}
 
 
 def _cost(search: Search) -> str:

@@ -1,0 +1,162 @@
+"""How ranks find each other, agree to stop, and notice that one of them has died."""
+
+import json
+import os
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import cache
+from typing import NamedTuple
+
+import torch.distributed as dist
+from pytorch_lightning import Trainer
+
+from lightning_nas.errors import UserError
+
+BEAT_SECONDS = 0.1
+SILENCE_SECONDS = 30
+JOIN_SECONDS = 600
+CHILD_JOIN_SECONDS = 5
+"""A rank that Lightning starts finds the store already open, unless its parent has died."""
+CHILD = "LIGHTNING_NAS_CHILD"
+FAULT = 1
+
+
+class Stop(NamedTuple):
+    """Why all work is abandoned, and the exit status that follows."""
+
+    reason: str
+    status: int = 0
+
+
+class Contact:
+    """Rank 0 watches every other rank's heartbeat, and they watch its.
+
+    Args:
+        lobby: A store that all ranks reach. torchrun's still holds the keys of the ranks before a restart.
+    """
+
+    def __init__(self, lobby: dist.Store, rank: int = 0, size: int = 1) -> None:
+        self.rank, self.size = rank, size
+        self.own_stop: Callable[[], Stop | None] = lambda: None
+        self.gone: set[int] = set()
+        """The watched ranks that have left or died."""
+        self._stop: Stop | None = None
+        self._beats = dict.fromkeys([0] if rank else range(1, size), 0)
+        self._silence = dict.fromkeys(self._beats, 0.0)
+        self._lobby = lobby
+        self._name = uuid.uuid4().hex
+        if rank:
+            lobby.set(f"hello/{rank}", self._name)
+            self._name = lobby.get(f"welcome/{self._name}").decode()
+        self.store = dist.PrefixStore(self._name, lobby)
+
+    def stop(self) -> Stop | None:
+        """Any rank's reason to stop. Cheap enough to ask before every batch."""
+        if stop := self.own_stop():
+            self._halt(stop)
+        return self._stop
+
+    @contextmanager
+    def kept(self, others_started: Callable[[], bool]) -> Iterator[None]:
+        """Beat until the block ends. Rank 0 leaves last, since the store may end with it."""
+        self._beat()
+        ended = threading.Event()
+        heart = threading.Thread(target=self._beat_until, args=[ended], daemon=True)
+        heart.start()
+        try:
+            yield
+        except BaseException as error:
+            self._halt(Stop(f"rank {self.rank} failed ({str(error) or type(error).__name__})", FAULT))
+            raise
+        finally:
+            with suppress(dist.DistError):
+                self._exchange_stop()
+                self.store.set(f"left/{self.rank}", "")
+            while self.rank == 0 and others_started() and len(self.gone) < len(self._beats):
+                time.sleep(BEAT_SECONDS)
+            ended.set()
+            heart.join()
+
+    def _halt(self, stop: Stop) -> None:
+        self._stop = self._stop or stop
+
+    def _beat_until(self, ended: threading.Event) -> None:
+        try:
+            while not ended.wait(BEAT_SECONDS):
+                self._beat()
+        except dist.DistError:
+            self._halt(Stop("the connection to rank 0's machine broke", FAULT))
+            self.gone.update(self._beats)
+
+    def _beat(self) -> None:
+        self.store.add(f"beats/{self.rank}", 1)
+        gone = {peer for peer in self._beats.keys() - self.gone if self._is_gone(peer)}
+        self._exchange_stop()  # first, so that whoever finds a rank gone also knows why
+        self.gone |= gone
+
+    def _exchange_stop(self) -> None:
+        if stop := self.stop():
+            self.store.compare_set("stop", "", json.dumps(stop))
+        elif self.store.check(["stop"]):
+            self._halt(Stop(*json.loads(self.store.get("stop"))))
+
+    def _is_gone(self, peer: int) -> bool:
+        if self.store.check([f"left/{peer}"]):
+            return True
+        beats = self.store.add(f"beats/{peer}", 0)
+        # Counted in our own beats, so that a job which was suspended as a whole carries on.
+        self._silence[peer] = self._silence[peer] + BEAT_SECONDS if beats == self._beats[peer] else 0
+        self._beats[peer] = beats
+        if not beats and self._lobby.check([hello := f"hello/{peer}"]):
+            self._lobby.set(f"welcome/{self._lobby.get(hello).decode()}", self._name)
+        if self._silence[peer] > (SILENCE_SECONDS if beats else JOIN_SECONDS):
+            what = "stopped answering" if beats else "never started (under SLURM, is srun missing?)"
+            self._halt(Stop(f"rank {peer} {what}", FAULT))
+            return True
+        return not beats and self._stop is not None and self._stop.status > FAULT  # a signal does not wait
+
+
+@contextmanager
+def in_contact(trainer: Trainer) -> Iterator[Contact]:
+    if trainer.world_size == 1:
+        yield Contact(dist.HashStore())
+        return
+    cluster = trainer.strategy.cluster_environment  # type: ignore[attr-defined]
+    hosts = trainer.is_global_zero and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
+    address, port = cluster.main_address, cluster.main_port
+    try:
+        lobby = _lobby(address, port, hosts, CHILD_JOIN_SECONDS if is_child(trainer) else JOIN_SECONDS)
+        if not cluster.creates_processes_externally:
+            os.environ[CHILD] = "1"
+        contact = Contact(lobby, trainer.global_rank, trainer.world_size)
+        with contact.kept(lambda: cluster.creates_processes_externally):  # also true once Lightning has
+            yield contact
+    except dist.DistError as error:
+        raise UserError(
+            f"Rank {trainer.global_rank} has no contact with the others at {address}:{port} "
+            f"({str(error).splitlines()[0]}). If rank 0 has died, continue the run. Otherwise set "
+            "MASTER_ADDR and MASTER_PORT to a free port of its machine that all ranks can reach."
+        ) from error
+
+
+def is_child(trainer: Trainer) -> bool:
+    """Whether another rank started this one, and not a launcher."""
+    return CHILD in os.environ and trainer.local_rank > 0
+
+
+@cache  # open for good, as another search in the same script needs it again
+def _lobby(address: str, port: int, hosts: bool, seconds: float) -> dist.Store:
+    store = dist.TCPStore(
+        address,
+        port,
+        is_master=hosts,
+        timeout=timedelta(seconds=seconds),
+        wait_for_workers=False,
+        multi_tenant=True,
+    )
+    store.set_timeout(timedelta(seconds=JOIN_SECONDS))
+    return dist.PrefixStore("lightning-nas", store)
