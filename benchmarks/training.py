@@ -23,6 +23,7 @@ from lightning_nas.data import CIFAR10
 from lightning_nas.fitting import Runner, default_precision
 from lightning_nas.networks.candidate import Candidate
 from lightning_nas.networks.recipe import Recipe
+from lightning_nas.task import Task
 
 BATCH_SIZE = 256
 
@@ -98,7 +99,7 @@ def main() -> None:
             reference = partial(reference_epoch, public_network(space, architecture).to(device), device)
             seconds[0] += epoch_seconds(reference, loader, device)
             for column, runner in enumerate(runners.values(), start=1):
-                candidate = Candidate(space.build(architecture), Recipe(), steps=args.steps)
+                candidate = Candidate(space.build(architecture), Task(), Recipe(), steps=args.steps)
                 seconds[column] += epoch_seconds(partial(runner.fit, candidate, epochs=1), batches, device)
         slow, *ours = args.cells * count / seconds
         print(f"{name:14}{slow:10.0f}" + "".join(f"{fast:11.0f} ({fast / slow:.1f}x)" for fast in ours))

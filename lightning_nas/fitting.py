@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 
 from lightning_nas.errors import Interrupted
 from lightning_nas.hardware import cpu_has, keep_freed_memory
+from lightning_nas.replaying import Replayed
 
 
 def never() -> bool:
@@ -23,7 +24,8 @@ class Runner:
 
     It calls a module's `configure_optimizers` (one optimiser), `training_step`, `validation_step` and
     `transfer_batch_to_device`, and no other hook. The module may call `self.log`, but has no
-    `self.trainer` and must not talk to other ranks.
+    `self.trainer` and must not talk to other ranks. If its `replayable` is true, a GPU replays its
+    training step as a CUDA graph.
 
     Args:
         trainer: Gives the device and the precision. It need not be fitting.
@@ -48,17 +50,24 @@ class Runner:
         scaler = torch.amp.GradScaler(
             self.device.type, enabled=getattr(precision, "scaler", None) is not None
         )
+
+        def step(batch: Any, index: int) -> Tensor:
+            with precision.train_step_context():
+                output: Any = module.training_step(batch, index)
+            loss = output["loss"] if isinstance(output, Mapping) else output
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+            return loss.detach()
+
+        if self.device.type == "cuda" and getattr(module, "replayable", False):
+            step = Replayed(step)  # type: ignore[assignment]
         with _logging_to(module, _discard), torch.enable_grad():
             for epoch in range(epochs):
                 loss = torch.zeros(())
                 for index, batch in enumerate(self._on_device(module, batches)):
-                    with precision.train_step_context():
-                        output: Any = module.training_step(batch, index)
-                    loss = output["loss"] if isinstance(output, Mapping) else output
-                    scaler.scale(loss).backward()
-                    scaler.step(optimizer)
-                    scaler.update()
-                    optimizer.zero_grad()
+                    loss = step(batch, index)
                     for scheduler in schedulers["step"]:
                         scheduler.step()
                 for scheduler in schedulers["epoch"]:

@@ -1,6 +1,7 @@
 """NASWT, the training-free score of Mellor et al., "Neural Architecture Search without Training" (2021)."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from lightning_nas.errors import require
 from lightning_nas.hardware import cpu_has, keep_freed_memory
-from lightning_nas.networks.probing import probing
+from lightning_nas.networks.probing import in_fastest_layout, probing
 
 _UNITS_AT_ONCE = 2**14
 
@@ -22,12 +23,7 @@ def naswt(network: nn.Module, images: Tensor) -> float:
     """
     keep_freed_memory()
     if images.ndim == 4:
-        try:
-            return _score(network, images, torch.channels_last)
-        except RuntimeError as error:
-            # Channels-last is faster, but breaks a network or a hook that flattens with `view`.
-            if "view size is not compatible" not in str(error):
-                raise
+        return in_fastest_layout(partial(_score, network, images))
     return _score(network, images, torch.contiguous_format)
 
 

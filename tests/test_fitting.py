@@ -13,6 +13,7 @@ from lightning_nas.fitting import Runner, default_precision, seeded
 from lightning_nas.networks.candidate import Candidate
 from lightning_nas.networks.nats import topology_network
 from lightning_nas.networks.recipe import Recipe
+from lightning_nas.task import Task
 
 pytestmark = pytest.mark.filterwarnings("ignore:You defined a `validation_step`")
 
@@ -54,7 +55,7 @@ def batches():
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "64-true"])
 def test_a_candidate_ends_as_under_a_stock_trainer(precision):
     operations = ["nor_conv_3x3", "avg_pool_3x3", "none", "skip_connect", "nor_conv_1x1", "nor_conv_3x3"]
-    stock = Candidate(topology_network(operations, 4, 1, 10, 3), Recipe(), steps=6)
+    stock = Candidate(topology_network(operations, 4, 1, 10, 3), Task(), Recipe(), steps=6)
     ours, untrained = copy.deepcopy(stock), copy.deepcopy(stock)
     images = [(torch.randn(8, 3, 8, 8), torch.randint(10, (8,))) for _ in range(3)]
     trainer(precision=precision, max_epochs=2, limit_val_batches=0).fit(stock, iterable(images))

@@ -2,6 +2,7 @@ import pytest
 import torch
 from fake_cifar import write_fake_cifar10
 from pytorch_lightning import LightningDataModule, Trainer
+from torch import nn
 from torch.utils.data import TensorDataset
 
 from lightning_nas.data import CIFAR10, sample_images, task_of
@@ -22,9 +23,9 @@ def data(tmp_path_factory):
     return CIFAR10(write_fake_cifar10(tmp_path_factory.mktemp("cifar")), batch_size=32, train_images=320)
 
 
-def training(data, **settings):
-    evaluator = Training(**{"width": 8} | settings)
-    evaluator.setup(SPACE, data, Runner(Trainer(accelerator="cpu", logger=False)))
+def training(data, space=SPACE, **settings):
+    evaluator = Training(**{"width": 8, "cells_per_stage": 1} | settings)
+    evaluator.setup(space, data, Runner(Trainer(accelerator="cpu", logger=False)))
     return evaluator
 
 
@@ -47,16 +48,89 @@ def test_a_diverged_training_raises(data):
         training(data, recipe=Recipe(learning_rate=1e30)).evaluate(CELL, epochs=1, seed=0)
 
 
-def test_schedules_are_shortest_first():
-    assert Training(epochs=5).schedules == (5,)
-    assert Training(epochs=5, short_epochs=2).schedules == (2, 5)
+def test_schedules_are_shortest_first(data):
+    assert training(data, epochs=5).schedules == (5,)
+    assert training(data, epochs=5, short_epochs=2).schedules == (2, 5)
+    with pytest.raises(UserError, match="short_epochs must be below epochs, which is 20"):
+        training(data, short_epochs=20)
+
+
+@pytest.mark.parametrize(("steps", "epochs"), [(2, 20), (100, 7), (3000, 1)])
+def test_the_default_epochs_follow_the_size_of_the_data(steps, epochs):
+    assert training(stripes([steps, steps], batch_size=2)).schedules == (epochs,)
+
+
+def stripes(counts, batch_size=16, signal=3):
+    """Noise whose brightness tells the class."""
+    with seeded(0):
+        labels = torch.repeat_interleave(torch.tensor(counts))
+        images = TensorDataset(torch.randn(len(labels), 1, 8, 8) + signal * labels.view(-1, 1, 1, 1), labels)
+    return LightningDataModule.from_datasets(images, images, batch_size=batch_size)
+
+
+class Fixed(NatsTopology):
+    """Builds the given layers, whatever the architecture."""
+
+    def __init__(self, *layers):
+        super().__init__()
+        self.layers = layers
+
+    def build(self, architecture, num_classes, in_channels, image_size):
+        return nn.Sequential(*self.layers, nn.Flatten(), nn.Linear(in_channels * image_size**2, num_classes))
+
+
+class Picky(nn.Module):
+    """Runs out of memory on large batches, and notes the shapes that it was given."""
+
+    def __init__(self, most_images):
+        super().__init__()
+        self.most_images, self.shapes = most_images, set()
+
+    def forward(self, x):
+        if len(x) > self.most_images:
+            torch.empty(2**60, dtype=torch.uint8)
+        self.shapes.add(tuple(x.shape))
+        return x
+
+
+def test_running_out_of_memory_retries_with_smaller_batches():
+    layer = Picky(most_images=5)
+    assert training(stripes([48, 48]), Fixed(layer)).evaluate(CELL, epochs=3, seed=0).fitness > 0.9
+    assert max(layer.shapes) == (4, 1, 8, 8)
+    with pytest.raises(RuntimeError, match="allocate memory"):
+        training(stripes([48, 48]), Fixed(Picky(most_images=1))).evaluate(CELL, epochs=1, seed=0)
+
+
+def test_candidates_can_train_on_shrunken_images():
+    layer = Picky(most_images=16)
+    assert training(stripes([48, 48]), Fixed(layer), image_size=4).evaluate(CELL, 3, seed=0).fitness > 0.9
+    assert max(layer.shapes) == (16, 1, 4, 4)
+
+
+def test_a_layer_that_flattens_with_view_can_be_trained():
+    class Viewing(nn.Module):
+        def forward(self, x):
+            return x.view(len(x), -1)[:, :64]
+
+    space = Fixed(nn.Conv2d(1, 4, 3, padding=1), Viewing())
+    assert training(stripes([48, 48]), space).evaluate(CELL, epochs=3, seed=0).fitness > 0.9
+
+
+def test_with_uneven_classes_guessing_the_largest_earns_no_more_than_chance():
+    evaluator = training(stripes([90, 6, 4], signal=0), Fixed())
+    assert evaluator.fitness_name == "balanced validation accuracy"
+    guess = nn.Sequential(nn.Flatten(), nn.Linear(64, 3))
+    nn.init.zeros_(guess[1].weight)
+    guess[1].bias.data = torch.tensor([1.0, 0, 0])
+    candidate = Candidate(guess, evaluator.task, Recipe(), uneven=evaluator.uneven)
+    assert evaluator.runner.validate(candidate, evaluator.loaders[1])["val_accuracy"] == pytest.approx(1 / 3)
 
 
 @pytest.mark.parametrize(
     ("name", "value"),
     [
         ("epochs", 0),
-        ("short_epochs", 100),
+        ("short_epochs", 0),
         ("width", 0),
         ("cells_per_stage", 0),
         ("learning_rate", 0),
@@ -79,17 +153,14 @@ def test_missing_data_is_refused():
 def test_a_stock_trainer_trains_a_candidate(data):
     trainer = Trainer(accelerator="cpu", max_epochs=8, logger=False, enable_checkpointing=False)
     with seeded(0):
-        candidate = Candidate(SPACE.scaled(width=8, cells_per_stage=1).build(CELL), Recipe())
+        candidate = Candidate(SPACE.scaled(width=8, cells_per_stage=1).build(CELL), Task(), Recipe())
         trainer.fit(candidate, datamodule=data)
     assert trainer.optimizers[0].param_groups[0]["lr"] == pytest.approx(0)
     assert trainer.callback_metrics["val_accuracy"] > 0.9
 
 
 def test_any_datamodule_will_do():
-    with seeded(0):
-        labels = torch.arange(96) % 3
-        images = TensorDataset(torch.randn(96, 1, 8, 8) + 3 * labels.view(-1, 1, 1, 1), labels)
-    data = LightningDataModule.from_datasets(images, images, batch_size=16)
+    data = stripes([32, 32, 32])
     assert task_of(data) == Task(num_classes=3, channels=1, image_size=8)
     assert sample_images(data, 20, seed=1).shape == (20, 1, 8, 8)
     assert torch.equal(sample_images(data, 20, seed=1), sample_images(data, 20, seed=1))
@@ -97,4 +168,4 @@ def test_any_datamodule_will_do():
     with pytest.raises(UserError, match="only 96"):
         sample_images(data, 97, seed=0)
     with pytest.raises(UserError, match="must be a pair"):
-        task_of(LightningDataModule.from_datasets(TensorDataset(labels)))
+        task_of(LightningDataModule.from_datasets(TensorDataset(torch.arange(3))))

@@ -1,29 +1,40 @@
 """Fitness by real training."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
+import torch
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities import move_data_to_device
 from pytorch_lightning.utilities.data import sized_len
+from pytorch_lightning.utilities.memory import is_oom_error
+from torch import Tensor, nn
 
-from lightning_nas.data import task_of
+from lightning_nas.data import class_counts, is_uneven, task_of
 from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.evaluators.base import Evaluator, Result
 from lightning_nas.fitting import Runner, seeded
-from lightning_nas.networks.candidate import Candidate
+from lightning_nas.networks.candidate import Candidate, ClassCounts
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.seeds import derive_seed
 from lightning_nas.spaces import Architecture, Space
 
+USUAL_STEPS, MOST_USUAL_EPOCHS = 700, 20
+PIECES = (1, 2, 4, 8, 16, 32, 64)
+"""Into how many pieces a batch is cut, until a candidate fits in memory."""
+
 
 class Training(Evaluator):
-    """Trains each candidate from scratch with Nesterov SGD and measures its validation accuracy.
+    """Trains each candidate from scratch and measures its validation accuracy, balanced for uneven classes.
 
     Args:
-        epochs: The length of a full training.
+        epochs: The length of a full training. By default as many as make about 700 steps, from 1 to 20.
         short_epochs: The length of a cheaper training with its own schedule, for searchers that use one.
+        image_size: Shrink the images to this side. Of all savings, this one harms the ranking least.
         width: Channels of the trained network's stem. By default the space's own.
-        cells_per_stage: Depth of the trained network. One is a cheap stand-in; null is the space's own.
+        cells_per_stage: Depth of the trained network. By default the space's own.
         recipe: The optimiser's settings.
     """
 
@@ -32,18 +43,18 @@ class Training(Evaluator):
 
     def __init__(
         self,
-        epochs: int = 4,
+        epochs: int | None = None,
         short_epochs: int | None = None,
+        image_size: int | None = None,
         width: int | None = None,
-        cells_per_stage: int | None = 1,
+        cells_per_stage: int | None = None,
         recipe: Recipe = Recipe(),  # noqa: B008
     ) -> None:
-        require_positive(epochs=epochs, width=width, cells_per_stage=cells_per_stage)
-        require(
-            short_epochs is None or 1 <= short_epochs < epochs,
-            f"Training's short_epochs must be at least 1 and below epochs ({epochs}), not {short_epochs}.",
-        )
-        self.schedules = (epochs,) if short_epochs is None else (short_epochs, epochs)
+        require_positive(epochs=epochs, short_epochs=short_epochs, image_size=image_size)
+        require_positive(width=width, cells_per_stage=cells_per_stage)
+        self.epochs = epochs
+        self.short_epochs = short_epochs
+        self.image_size = image_size
         self.width = width
         self.cells_per_stage = cells_per_stage
         self.recipe = recipe
@@ -55,19 +66,63 @@ class Training(Evaluator):
         self.task = task_of(data)
         self.trained_space = space.scaled(width=self.width, cells_per_stage=self.cells_per_stage)
         self.loaders = data.train_dataloader(), data.val_dataloader()
+        steps = sized_len(self.loaders[0]) or 0
         require(
-            sized_len(self.loaders[0]),
+            steps,
             f"Training plans its schedule, so the training loader of {type(data).__name__} needs a length.",
         )
+        epochs = self.epochs or min(max(round(USUAL_STEPS / steps), 1), MOST_USUAL_EPOCHS)
+        require((self.short_epochs or 0) < epochs, f"short_epochs must be below epochs, which is {epochs}.")
+        self.schedules = (self.short_epochs, epochs) if self.short_epochs else (epochs,)
+
+        counts = ClassCounts(*(class_counts(loader, self.task.num_classes) for loader in self.loaders))
+        self.uneven = counts if any(map(is_uneven, counts)) else None
+        self.fitness_name = "balanced validation accuracy" if self.uneven else "validation accuracy"
 
     def evaluate(self, architecture: Architecture, epochs: int, seed: int) -> Result:
         # Batches held in memory move once and stay. A DataLoader passes through untouched.
-        training, validation = self.loaders = move_data_to_device(self.loaders, self.runner.device)
+        self.loaders = move_data_to_device(self.loaders, self.runner.device)
+        for pieces in PIECES[:-1]:
+            try:
+                return self._train(architecture, epochs, seed, pieces)
+            except (MemoryError, RuntimeError) as error:
+                if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or is_oom_error(error)):
+                    raise
+            torch.cuda.empty_cache()  # only here is the exception gone, and with it the network
+        return self._train(architecture, epochs, seed, PIECES[-1])
+
+    def _train(self, architecture: Architecture, epochs: int, seed: int, pieces: int) -> Result:
+        training, validation = (InPieces(loader, pieces) for loader in self.loaders)
+        recipe = replace(self.recipe, learning_rate=self.recipe.learning_rate / pieces)
         with seeded(derive_seed(seed, architecture)):
-            network = self.trained_space.build(architecture, *self.task)
-            candidate = Candidate(network, self.recipe, steps=epochs * len(training))
+            network = self._build(architecture)
+            candidate = Candidate(network, self.task, recipe, epochs * len(training), self.uneven)
+        with seeded(seed):  # The same batches for all candidates take some luck out of comparing them.
             self.runner.fit(candidate, training, epochs)
             metrics = self.runner.validate(candidate, validation)
         if not math.isfinite(metrics["val_loss"]):
             raise FloatingPointError("the validation loss diverged")
         return Result(metrics["val_accuracy"])
+
+    def _build(self, architecture: Architecture) -> nn.Module:
+        num_classes, channels, side = self.task
+        if not self.image_size or self.image_size >= side:
+            return self.trained_space.build(architecture, *self.task)
+        network = self.trained_space.build(architecture, num_classes, channels, self.image_size)
+        return nn.Sequential(nn.AdaptiveAvgPool2d(self.image_size), network)
+
+
+@dataclass
+class InPieces:
+    """Smaller batches from any loader. A piece keeps two images, which batch norm may need."""
+
+    batches: Any
+    pieces: int
+
+    def __len__(self) -> int:
+        return len(self.batches) * self.pieces
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        for images, labels in self.batches:
+            pieces = max(min(self.pieces, len(labels) // 2), 1)
+            yield from zip(images.tensor_split(pieces), labels.tensor_split(pieces), strict=True)

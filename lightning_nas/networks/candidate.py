@@ -9,7 +9,9 @@ from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from lightning_nas.networks.probing import in_fastest_layout, probing
 from lightning_nas.networks.recipe import Recipe
+from lightning_nas.task import Task
 
 
 class ClassCounts(NamedTuple):
@@ -24,6 +26,7 @@ class Candidate(LightningModule):
 
     Args:
         network: Takes images and gives logits.
+        task: What it takes and gives.
         recipe: How it is trained.
         steps: The length of the schedule. None asks the Trainer, so the inner runner needs a number.
         uneven: Given these, every class counts the same: in training, and in `val_accuracy`.
@@ -33,17 +36,24 @@ class Candidate(LightningModule):
     class_weights: Tensor | None
 
     def __init__(
-        self, network: nn.Module, recipe: Recipe, steps: int | None = None, uneven: ClassCounts | None = None
+        self,
+        network: nn.Module,
+        task: Task,
+        recipe: Recipe,
+        steps: int | None = None,
+        uneven: ClassCounts | None = None,
     ) -> None:
         super().__init__()
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.replayable = _is_known(network)
+        self.layout = torch.channels_last if self.replayable else _fastest_layout(network, task)
+        self.network = network.to(memory_format=self.layout)  # type: ignore[call-overload]
         self.recipe = recipe
         self.steps = steps
         self.register_buffer("log_prior", uneven and uneven.train.clamp(min=1).log(), persistent=False)
         self.register_buffer("class_weights", uneven and _equalising(uneven.val), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network(images.contiguous(memory_format=torch.channels_last))
+        return self.network(images.contiguous(memory_format=self.layout))
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> Tensor:
         images, labels = batch
@@ -66,17 +76,36 @@ class Candidate(LightningModule):
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         recipe = self.recipe
+        # A CUDA graph would keep a number as it was recorded, but reads a tensor anew.
+        rate = torch.tensor(recipe.learning_rate, device=self.device) if self.on_gpu else recipe.learning_rate
         optimizer = torch.optim.SGD(
             self.parameters(),
-            lr=recipe.learning_rate,
+            lr=rate,
             momentum=recipe.momentum,
             weight_decay=recipe.weight_decay,
             nesterov=recipe.momentum > 0,
-            foreach=True,
+            fused=True,
         )
         steps = self.steps or int(self.trainer.estimated_stepping_batches)
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: recipe.schedule(step, steps))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+
+def _is_known(network: nn.Module) -> bool:
+    """A user's own layer may branch in Python, which a CUDA graph would miss, or assume a memory layout."""
+    return all(
+        type(layer).__module__.startswith(("torch.nn.", "lightning_nas.")) for layer in network.modules()
+    )
+
+
+def _fastest_layout(network: nn.Module, task: Task) -> torch.memory_format:
+    def attempt(layout: torch.memory_format) -> torch.memory_format:
+        images = torch.zeros(2, task.channels, task.image_size, task.image_size)
+        with probing(network.to(memory_format=layout), training=True):  # type: ignore[call-overload]
+            network(images.to(memory_format=layout))
+        return layout
+
+    return in_fastest_layout(attempt)
 
 
 def _equalising(counts: Tensor) -> Tensor:

@@ -1,10 +1,13 @@
 """Running a network to look at it, without changing it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TypeVar
 
 import torch
 from torch import nn
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -21,3 +24,13 @@ def probing(network: nn.Module, *, training: bool) -> Iterator[ExitStack]:
                 module.training = mode
             for buffer, saved in buffers:
                 buffer.copy_(saved)
+
+
+def in_fastest_layout(attempt: Callable[[torch.memory_format], T]) -> T:
+    """Channels-last is faster, but breaks a network or a hook that flattens with `view`."""
+    try:
+        return attempt(torch.channels_last)
+    except RuntimeError as error:
+        if "view size is not compatible" not in str(error):
+            raise
+    return attempt(torch.contiguous_format)
