@@ -56,6 +56,7 @@ def test_other_spellings_of_a_config_read_the_same(understood):
     clean = understood(CLEAN)
     assert clean["model"]["budget"]["evaluations"] == 400_000
     untidy = CLEAN.lower().replace("400000", "4e5").replace("0.001", "1e-3").replace("'", "")
+    untidy = untidy.replace(": ", ":\xa0")
     assert understood("\ufeff" + untidy.replace("\n", "\r\n")) == clean
     assert (
         understood(CLEAN.replace("400000", "400_000").replace("10,", "010,").replace("  #", "\t#")) == clean

@@ -36,7 +36,7 @@ def read_config(path: Path) -> str:
         path.stat().st_size <= LARGEST_CONFIG, f"{path} is over 1 MB, so it is no config. Check the path."
     )
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig").replace("\xa0", " ")  # as pasted from a web page
         root = yaml.compose(text, yaml.CSafeLoader)
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
@@ -48,10 +48,10 @@ def read_config(path: Path) -> str:
         raise UserError(f"{where} is not YAML ({error.problem}). Check its indents and quotes.") from error
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not YAML ({str(error).splitlines()[0]}). Save it as UTF-8.") from error
-    require(
-        isinstance(root, yaml.MappingNode),
-        f"{path} has no settings. Write them as `key: value`; `--print_config` lists the keys.",
-    )
+    if not isinstance(root, yaml.MappingNode):
+        raise UserError(
+            f"{path} has no settings. Write them as `key: value`; `--print_config` lists the keys."
+        )
     _mend(root, path, set())
     return yaml.serialize(root, allow_unicode=True)
 
