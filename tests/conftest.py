@@ -17,6 +17,7 @@ def no_downloads(monkeypatch):
     """A test that wants a download must serve it itself."""
     monkeypatch.setattr("lightning_nas.tables.download.URL", "file:///nowhere/nasbench_only108.tfrecord")
     monkeypatch.setattr("torchvision.datasets.CIFAR10.url", "file:///nowhere/cifar-10-python.tar.gz")
+    monkeypatch.setattr("torchvision.datasets.CIFAR100.url", "file:///nowhere/cifar-100-python.tar.gz")
 
 
 @pytest.fixture

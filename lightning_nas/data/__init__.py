@@ -1,7 +1,30 @@
 """Images to score and train on."""
 
-from lightning_nas.data.cifar import CIFAR10
-from lightning_nas.data.in_memory import InMemoryImages
-from lightning_nas.data.inspection import sample_images, task_of
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["CIFAR10", "InMemoryImages", "sample_images", "task_of"]
+if TYPE_CHECKING:
+    from lightning_nas.data.cifar import CIFAR10, CIFAR100
+    from lightning_nas.data.image_folder import ImageFolder
+    from lightning_nas.data.images import Images
+    from lightning_nas.data.inspection import class_counts, class_names_of, is_uneven, sample_images, task_of
+
+__all__ = [
+    "CIFAR10",
+    "CIFAR100",
+    "ImageFolder",
+    "Images",
+    "class_counts",
+    "class_names_of",
+    "is_uneven",
+    "sample_images",
+    "task_of",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, as `decoding` needs no Lightning. All at once, so that configs can name any."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    modules = [import_module(f"{__name__}.{module}") for module in ("cifar", "image_folder", "inspection")]
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
