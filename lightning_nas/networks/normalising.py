@@ -27,7 +27,8 @@ class _InLongRows(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, layer: Any) -> Tensor:
         rows, count = _rows(x), x.numel() // len(weight)
-        statistics = torch.batch_norm_update_stats(rows, *weight.new_empty(2, rows.shape[1]), 0.0)
+        unused = weight.new_empty(rows.shape[1])  # tells torch to give the statistics at this precision
+        statistics = torch.batch_norm_update_stats(rows, unused, unused, 0.0)
         means, variances = (each.view(-1, len(weight)) for each in statistics)
         between, mean = torch.var_mean(means, dim=0, correction=0)
         variance = variances.mean(dim=0) + between
@@ -66,6 +67,7 @@ def _tiled(rows: Tensor, *per_channel: Tensor) -> tuple[Tensor, ...]:
 def _affine(x: Tensor, centre: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     """(x - centre) * scale + shift, in one pass and at the precision of the factors."""
     rows, result = _rows(x), torch.empty_like(x)
-    factors = _tiled(rows, scale, shift, centre, torch.ones_like(scale))
-    torch.native_batch_norm(rows, *factors, False, 0.0, 0.0, out=(_rows(result), *scale.new_empty(2, 0)))
+    scale, shift, centre, ones = _tiled(rows, scale, shift, centre, torch.ones_like(scale))
+    outputs = _rows(result), *scale.new_empty(2, 0)
+    torch.native_batch_norm(rows, scale, shift, centre, ones, False, 0.0, 0.0, out=outputs)
     return result
