@@ -8,8 +8,9 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import ROOT, finish, run, start, wait_for_lines, write_config
+from helpers import ROOT, finish, run, start, write_config
 from PIL import Image
+from processes import slurm_tasks, wait_until
 from pytorch_lightning import LightningDataModule
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
@@ -19,6 +20,7 @@ from lightning_nas.engine.run_folder import locked
 from lightning_nas.errors import UserError
 from lightning_nas.networks.candidate import Candidate
 from lightning_nas.networks.recipe import Recipe
+from lightning_nas.retraining import job
 from lightning_nas.retraining.classifier import Classifier
 from lightning_nas.retraining.export import write_onnx
 from lightning_nas.retraining.results import class_table, final_test
@@ -32,14 +34,14 @@ SPACE = {"class_path": "NatsTopology", "init_args": {"width": 4, "cells_per_stag
 
 
 class Stripes(LightningDataModule):
-    """Stock loaders of images that are not square, and no test."""
+    """A stock loader and a plain list, of images that are not square, and no test."""
 
     def train_dataloader(self):
         images = torch.randn(24, 1, 8, 12, generator=torch.Generator().manual_seed(0))
         return DataLoader(TensorDataset(images, torch.arange(24) % 2), batch_size=8, shuffle=True)
 
     def val_dataloader(self):
-        return self.train_dataloader()
+        return [self.train_dataloader().dataset[:5]]
 
 
 class Doubling(nn.Module):
@@ -48,15 +50,6 @@ class Doubling(nn.Module):
 
     def forward(self, x):
         return 2 * x
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    """As in the processes that tests start, so that weights can be compared."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 @pytest.fixture
@@ -89,6 +82,10 @@ def config(workspace, monkeypatch):
 def command(config, folder, *options, epochs=3):
     options = ["--epochs", epochs, *options] if epochs else options
     return ["retrain", "--config", config, "--architecture", CELL, "--output_dir", folder, *options]
+
+
+def skip_onnx():
+    job.write_onnx = lambda model, path: None
 
 
 def stored(path):
@@ -131,7 +128,7 @@ def test_a_winner_becomes_a_model_that_needs_nothing_else(config, workspace, cap
     )
     output, result = capsys.readouterr().out, stored(workspace / "run/retrain/result.json")
     assert result["architecture"] == stored(workspace / "run/best.json")["architecture"]
-    assert "8 epochs on 56 images" in output
+    assert "Epochs: 8, on 56 images" in output
     assert result["broken_limits"] == ["params"]
     assert "BREAKS the limit of 100 parameters" in output
     assert [(row["name"], row["images"]) for row in result["test"]["classes"]] == [
@@ -200,16 +197,18 @@ def test_a_continued_training_equals_an_undisturbed_one(config, workspace, monke
         assert_same_weights("whole", folder)
 
 
-def test_a_killed_training_continues(config, workspace):
-    process = start(*command(config, "killed", epochs=12))
-    wait_for_lines(workspace / "killed/plan.json", 1)
-    while process.poll() is None and not (workspace / "killed/training.ckpt").exists():
-        os.sched_yield()
-    process.kill()
-    finish(process)
-    assert not (workspace / "killed/result.json").exists()
+def test_two_slurm_machines_continue_after_one_is_killed(config, workspace):
+    def tasks(folder):
+        arguments = command(config, folder, "--data", "test_retrain.Stripes", epochs=20)
+        return slurm_tasks(*arguments, before=skip_onnx)
+
+    first, second = tasks("killed")
+    wait_until((workspace / "killed/training.ckpt").exists)
+    second.signal(signal.SIGKILL)
+    assert first.status() and second.status()
     for folder in ("killed", "whole"):
-        run(*command(config, folder, epochs=12))
+        assert [task.status() for task in tasks(folder)] == [0, 0]
+    assert torch.load("whole/training.ckpt", weights_only=True)["global_step"] == 20 * 2
     assert_same_weights("whole", "killed")
 
 

@@ -25,8 +25,8 @@ from lightning_nas.retraining.folder import RetrainFolder
 from lightning_nas.retraining.job import Retraining
 from lightning_nas.spaces import Space
 
-HARDWARE = ("accelerator", "devices", "num_nodes", "precision")
-TRAINER = (*HARDWARE, "sync_batchnorm", "deterministic", "enable_progress_bar")
+HARDWARE = ("accelerator", "devices", "precision")
+TRAINER = (*HARDWARE, "deterministic", "enable_progress_bar")
 GROUPS = ("model", "model.budget", "trainer")
 INHERITED = (
     *("seed_everything", "data", "model.space", "model.limits", "model.budget.wall_time"),
@@ -36,7 +36,7 @@ INHERITED = (
 
 def main(arguments: list[str]) -> None:
     parser = _parser()
-    places = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    places = argparse.ArgumentParser(add_help=False)
     places.add_argument("--run_dir", nargs="?")
     places.add_argument("--config", nargs="?", action="append", default=[])
     given, _ = places.parse_known_args(arguments)
@@ -46,7 +46,7 @@ def main(arguments: list[str]) -> None:
         files.insert(0, run.config)
     require(
         files or not run or any(argument.startswith("--model.space") for argument in arguments),
-        f"{given.run_dir} has no config.yaml. Name the folder of a search, or give its settings with --config.",
+        f"{given.run_dir} has no config.yaml. Name the folder of a search, or give a --config.",
     )
     config = parser.parse_args(arguments, namespace=_inherited(parser, files))
     require(config.model.get("space"), "Name a search with --run_dir, or give --config and --architecture.")
@@ -127,7 +127,8 @@ def _winner(run: RunFolder | None) -> str:
     config, folder = (shlex.quote(str(path)) for path in (run.config, run.path))
     require(
         run.best.exists(),
-        f"The search in {run.path} has not named a winner yet. Give --architecture, or let it go on with "
-        f"`{command_name()} fit --config {config} --run_dir {folder}`; Ctrl-C then ends it with its best so far.",
+        f"The search in {run.path} has not named a winner yet. Give --architecture, or continue it with "
+        f"`{command_name()} fit --config {config} --run_dir {folder}`. "
+        "Ctrl-C then ends it with its best so far.",
     )
     return read_stamp(run.best)["architecture"]

@@ -74,6 +74,7 @@ class SearchModule(LightningModule):
             with FileLock(home() / "data.lock"):  # ranks must not download at once
                 data.prepare_data()
             data.setup("fit")
+        self.fingerprint: str | None = getattr(data, "fingerprint", None)
         self.evaluator.setup(self.space, data, runner)
         table = self.evaluator.table
         require(
@@ -102,6 +103,7 @@ class SearchModule(LightningModule):
             "the space": self.space.name,
             "the list of the space's operations": ", ".join(self.space.operations),
             "the searcher": type(self.searcher).__name__,
+            "the images' fingerprint": self.fingerprint,
             "the fitness": self.evaluator.fitness_name,
             "the content of model.evaluator.table": f"{table.dataset} {table.digest}" if table else None,
         }

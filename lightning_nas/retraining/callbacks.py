@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins import TorchCheckpointIO
 from tqdm import tqdm
 
+from lightning_nas.engine.launchers import requeue, stop_signals
 from lightning_nas.errors import require
 from lightning_nas.retraining.model_file import write_tensors
 
@@ -22,8 +24,14 @@ class ExitOnSignal(Callback):
         # Lightning's own way waits for the device at every step, and hangs if only one rank is signalled.
         vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):  # Lightning puts the former handlers back
-                signal.signal(number, lambda number, frame: sys.exit(128 + number))
+            for number in stop_signals():  # Lightning puts the former handlers back
+                signal.signal(number, partial(self._leave, trainer))
+
+    def _leave(self, trainer: Trainer, number: int, frame: object) -> None:
+        if number in (signal.SIGINT, signal.SIGTERM):
+            sys.exit(128 + number)
+        if trainer.is_global_zero:
+            requeue()  # upon which SLURM sends SIGTERM
 
 
 class SaveEachEpoch(Callback):

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 class RetrainFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
+        require(not self.path.is_file(), f"{path} is a file. Name a folder as --output_dir.")
         self.plan = self.path / "plan.json"
         self.checkpoint = self.path / "training.ckpt"
         self.result = self.path / "result.json"

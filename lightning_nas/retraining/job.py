@@ -103,9 +103,9 @@ class Retraining:
                 settings = {"epochs": None, "wall_time": None} | settings
                 write_stamp(folder.plan, {"settings": settings, "schedule": schedule._asdict()})
         self._say(
-            f"Schedule: {round(schedule.epochs, 2):g} epochs on {training.counts.train.sum():,} images, "
+            f"Epochs: {round(schedule.epochs, 2):g}, on {training.counts.train.sum():,} images, "
             f"about {duration_text(schedule.steps * schedule.seconds_per_step)} in all. "
-            "If it is stopped, the same command continues it."
+            "The same command continues a training that was stopped."
         )
         return training.train(schedule.steps, folder.checkpoint, folder.has_sound_checkpoint()), schedule
 

@@ -12,16 +12,32 @@ from lightning_nas.data.batches import Batches
 from lightning_nas.seeds import derive_seed
 
 
-class SeededEpochs:
-    """Seeds each epoch anew, so a continued training needs no generator's state, and all ranks agree."""
+class OwnPart:
+    """What a rank reads of a loader. Unwrapped, Lightning would take a list of batches for many loaders."""
 
-    def __init__(self, loader: Any, trainer: Trainer, seed: int) -> None:
-        self.loader = own_part(loader, trainer, RunningStage.TRAINING)
-        self.trainer = trainer
-        self.seed = seed
+    def __init__(self, loader: Any, trainer: Trainer, stage: RunningStage = RunningStage.VALIDATING) -> None:
+        training = stage == RunningStage.TRAINING
+        if isinstance(loader, Batches):
+            if training or len(loader) >= trainer.world_size:  # a rank without a batch would hang the others
+                loader = loader.shard(trainer.global_rank, trainer.world_size)
+            self.loader = loader.to(trainer.strategy.root_device)
+        else:  # gives a DataLoader its DistributedSampler
+            self.loader = trainer._data_connector._prepare_dataloader(loader, shuffle=training, mode=stage)
 
     def __len__(self) -> int:
         return len(self.loader)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.loader)
+
+
+class SeededEpochs(OwnPart):
+    """Seeds each epoch anew, so a continued training needs no generator's state, and all ranks agree."""
+
+    def __init__(self, loader: Any, trainer: Trainer, seed: int) -> None:
+        super().__init__(loader, trainer, RunningStage.TRAINING)
+        self.trainer = trainer
+        self.seed = seed
 
     def __iter__(self) -> Iterator[Any]:
         # As a generator this runs at the first batch, however early or often Lightning calls `iter`.
@@ -30,12 +46,3 @@ class SeededEpochs:
         if isinstance(sampler := getattr(self.loader, "sampler", None), DistributedSampler):
             sampler.set_epoch(epoch)
         yield from self.loader
-
-
-def own_part(loader: Any, trainer: Trainer, stage: RunningStage) -> Any:
-    training = stage == RunningStage.TRAINING
-    if not isinstance(loader, Batches):
-        return trainer._data_connector._prepare_dataloader(loader, shuffle=training, mode=stage)
-    if training or len(loader) >= trainer.world_size:  # a rank without a batch would leave the others waiting
-        loader = loader.shard(trainer.global_rank, trainer.world_size)
-    return loader.to(trainer.strategy.root_device)

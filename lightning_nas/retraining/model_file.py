@@ -1,6 +1,7 @@
 """The trained model as one file, which holds only tensors, text and numbers."""
 
 import io
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,9 @@ def read_tensors(path: Path) -> dict[str, Any]:
     """Nothing, if the file is damaged or holds more than data."""
     with path.open("rb") as file:
         try:
+            if zipfile.ZipFile(file).testzip():  # torch ignores the checksums
+                return {}
+            file.seek(0)
             return dict(torch.load(file, weights_only=True, map_location="cpu"))
         except Exception:  # A broken pickle can raise nearly anything.
             return {}

@@ -37,8 +37,8 @@ class Stopwatch(Callback):
         self.most_steps = min(TIMED_STEPS, planned_steps // 20)
         self.most_seconds = min(TIMED_SECONDS, wall_seconds / 20) if wall_seconds else TIMED_SECONDS
 
-    def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any, **__: Any) -> None:
-        next(module.parameters()).sum().item()  # waits for the device
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any) -> None:
+        next(pl_module.parameters()).sum().item()  # waits for the device
         steps = trainer.global_step - WARM_UP_STEPS
         if steps <= 0:
             self.started = time.monotonic()

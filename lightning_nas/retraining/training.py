@@ -10,19 +10,20 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback, LightningDataModule, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
-from pytorch_lightning.trainer.states import RunningStage
+from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.data import sized_len
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
-from lightning_nas.data import class_counts, is_uneven
+from lightning_nas.data import class_counts, is_uneven, task_of
+from lightning_nas.engine.launchers import launched_ranks
 from lightning_nas.errors import UserError, require
 from lightning_nas.fitting import default_precision, seeded
 from lightning_nas.hardware import keep_freed_memory
 from lightning_nas.networks.candidate import Candidate, ClassCounts
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.retraining.callbacks import AtomicCheckpoints, ExitOnSignal, Progress, SaveEachEpoch
-from lightning_nas.retraining.loaders import SeededEpochs, own_part
+from lightning_nas.retraining.loaders import OwnPart, SeededEpochs
 from lightning_nas.retraining.schedule import CPU_SECONDS, FULL_EPOCHS, Schedule, Stopwatch
 
 FORWARD_SHARE = 0.4
@@ -37,6 +38,9 @@ class FullTraining:
         self.seed = seed
         self.options = dict(options)
         self.shows_progress = self.options.pop("enable_progress_bar") is not False
+        self._launched = launched_ranks()
+        if self._launched:
+            self.options["num_nodes"], self.options["devices"] = self._launched
         self._started = time.monotonic()
         self._trainers: list[Trainer] = []
         try:
@@ -51,6 +55,7 @@ class FullTraining:
 
     def setup(self, build: Callable[[], nn.Module], data: LightningDataModule, num_classes: int) -> None:
         self.build = build
+        self.task = task_of(data)
         self.train_loader, self.val_loader = loaders = data.train_dataloader(), data.val_dataloader()
         require(
             sized_len(self.train_loader),
@@ -93,11 +98,14 @@ class FullTraining:
             torch.distributed.destroy_process_group()
 
     def _new_trainer(self, logger: TensorBoardLogger | bool = False, **settings: Any) -> Trainer:
+        environment = (
+            [] if self._launched else [LightningEnvironment()]
+        )  # one SLURM task starts its own ranks
         return Trainer(
             **self.options,
             **settings,
             logger=logger,
-            plugins=[AtomicCheckpoints()],
+            plugins=[AtomicCheckpoints(), *environment],
             max_epochs=-1,
             num_sanity_val_steps=0,
             enable_checkpointing=False,
@@ -116,10 +124,10 @@ class FullTraining:
         keep_freed_memory()
         self._trainers.append(trainer)
         trainer.callbacks += [ExitOnSignal(), *callbacks]  # type: ignore[attr-defined]
-        validation = own_part(self.val_loader, trainer, RunningStage.VALIDATING)
+        validation = OwnPart(self.val_loader, trainer)
         uneven = self.counts if is_uneven(self.counts.train) else None
         with seeded(self.seed):
-            candidate = Candidate(self.build(), self.recipe, steps, uneven)
+            candidate = Candidate(self.build(), self.task, self.recipe, steps, uneven)
             try:
                 trainer.fit(candidate, batches, validation, ckpt_path=checkpoint, weights_only=True)
             except torch.OutOfMemoryError as error:
