@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from fake_cifar import BATCH_NAMES, write_fake_cifar10
+from fake_cifar import BATCH_NAMES, write_fake_cifar10, write_fake_cifar100
 from torch.nn.functional import pad
 
-from lightning_nas.data import CIFAR10
+from lightning_nas.data import CIFAR10, CIFAR100, class_counts, is_uneven
 from lightning_nas.data.batches import TrainingBatches
+from lightning_nas.data.splitting import Split
 from lightning_nas.errors import UserError
 from lightning_nas.fitting import seeded
 
@@ -88,8 +89,7 @@ def test_pixels_and_labels_are_read_in_the_official_order(root):
     assert images[7, 2, 5, 9].item() == pytest.approx((records[7, 1 + 2 * 1024 + 5 * 32 + 9] - 113.9) / 66.7)
 
 
-def test_validation_images_are_held_out_and_the_test_batch_is_not_read(root):
-    (root / BINARY / "test_batch.bin").unlink()
+def test_validation_images_are_held_out(root):
     data = ready(root, batch_size=10, shift=0, flip=False)
     training, validation = (
         distinct(images_of(data.train_dataloader())),
@@ -99,6 +99,55 @@ def test_validation_images_are_held_out_and_the_test_batch_is_not_read(root):
     assert distinct(data.sample_images(90, seed=0)) == training
     assert distinct(images_of(ready(root, train_images=30).val_dataloader())) == validation
     assert distinct(images_of(ready(root, split_seed=1).val_dataloader())) != validation
+
+
+def test_subsets_are_stratified(root):
+    data = ready(root, train_images=35, val_images=20)
+    assert class_counts(data.val_dataloader(), 10).tolist() == [2] * 10
+    assert sorted(class_counts(data.train_dataloader(), 10).tolist()) == [3] * 5 + [4] * 5
+    assert not is_uneven(class_counts(data.train_dataloader(), 10))
+    assert data.fingerprint == ready(root, val_images=20).fingerprint != ready(root).fingerprint
+
+
+def test_a_subclass_gives_its_own_split(root):
+    class Halves(CIFAR10):
+        def split(self, catalogue):
+            return Split(np.arange(50), np.arange(50, 100), np.arange(100, 120))
+
+    data = Halves(root)
+    pixels, _ = data.read("train")
+    assert distinct(data.val_dataloader().pixels) == distinct(torch.from_numpy(pixels[50:]))
+
+
+def test_cifar100_is_read_from_both_layouts(tmp_path):
+    binary = write_fake_cifar100(tmp_path / "binary") / "cifar-100-binary"
+    (python := tmp_path / "python" / "cifar-100-python").mkdir(parents=True)
+    for name in ("train", "test"):
+        records = np.fromfile(binary / f"{name}.bin", dtype=np.uint8).reshape(-1, 3074)
+        (python / name).write_bytes(
+            pickle.dumps({"data": records[:, 2:], "fine_labels": records[:, 1].tolist()})
+        )
+    data, other = CIFAR100(binary.parent), CIFAR100(python.parent)
+    assert data.test_dataloader().labels.tolist() == records[:, 1].tolist()
+    assert class_counts(other.val_dataloader(), 100).tolist() == [1] * 100
+    assert data.fingerprint == other.fingerprint
+    assert data.class_names[::99] == ["apple", "worm"]
+
+
+@pytest.mark.parametrize(("world_size", "batch_size"), [(2, 8), (4, 64), (11, 4)])
+def test_ranks_share_out_the_images(root, world_size, batch_size):
+    data = ready(root, batch_size=batch_size, shift=0, flip=False)
+    epochs, validated = [], []
+    for rank in range(world_size):
+        with seeded(0):
+            epochs.append(list(shard := data.train_dataloader().shard(rank, world_size)))
+        assert len(epochs[-1]) == len(shard)
+        validated += data.val_dataloader().shard(rank, world_size)
+    assert len({tuple(len(labels) for _, labels in epoch) for epoch in epochs}) == 1
+    trained = torch.cat([images_of(epoch) for epoch in epochs])
+    assert len(distinct(trained)) == len(trained) >= 80
+    assert len(images_of(validated)) == 10
+    assert distinct(images_of(validated)) == distinct(images_of(data.val_dataloader()))
 
 
 def test_samples_follow_their_seed(root):
@@ -132,7 +181,14 @@ def test_augmentation_gives_every_shift_and_flip_of_the_labelled_image():
 
 @pytest.mark.parametrize(
     "settings",
-    [{"batch_size": 0}, {"train_images": 95}, {"val_images": 100}, {"val_images": 0}, {"shift": -1}],
+    [
+        {"batch_size": 0},
+        {"train_images": 95},
+        {"val_images": 100},
+        {"val_images": 0},
+        {"shift": -1},
+        {"shift": 32},
+    ],
 )
 def test_a_bad_setting_is_named(root, settings):
     assert next(iter(settings)) in refusal(root, **settings)
@@ -193,5 +249,6 @@ def test_the_real_images_are_normalised(real_cifar10):
     data = ready(real_cifar10)
     images = images_of(data.val_dataloader())
     assert (len(data.train_dataloader().labels), len(images)) == (45_000, 5_000)
+    assert class_counts(data.val_dataloader(), 10).tolist() == [500] * 10
     assert images.mean(dim=(0, 2, 3)).tolist() == pytest.approx([0, 0, 0], abs=0.03)
     assert images.std(dim=(0, 2, 3)).tolist() == pytest.approx([1, 1, 1], abs=0.03)

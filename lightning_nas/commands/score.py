@@ -1,11 +1,13 @@
 """`score`: NASWT, parameters and FLOPs of given architectures."""
 
 import numpy as np
+from filelock import FileLock
 from pytorch_lightning import LightningDataModule
 
 from lightning_nas.commands.parsing import Parser
 from lightning_nas.commands.runner import standalone_runner
 from lightning_nas.evaluators import Naswt
+from lightning_nas.files import home
 from lightning_nas.spaces import Space
 
 
@@ -27,7 +29,8 @@ def main(arguments: list[str]) -> None:
     architectures = [config.space.parse(text) for text in config.architectures]
 
     scorer = Naswt(config.batch_size)
-    config.data.prepare_data()
+    with FileLock(home() / "data.lock"):
+        config.data.prepare_data()
     config.data.setup("fit")
     scorer.setup(config.space, config.data, standalone_runner("cpu"))
     print(f"{'NASWT':>10} {'parameters':>12} {'FLOPs':>15}  architecture")

@@ -1,6 +1,7 @@
 """Finds the images of a folder, and the class and part of each."""
 
 import logging
+import os
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -125,4 +126,5 @@ def _visible_in(folder: Path) -> list[Path]:
 
 
 def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
+    """Bytes that are not UTF-8 are spelt out, so that any name can be printed and stored."""
+    return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="backslashreplace"))
