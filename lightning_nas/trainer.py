@@ -12,9 +12,10 @@ from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
 from pytorch_lightning.utilities import rank_zero_only
 
-from lightning_nas.engine.contact import FAULT, Contact, in_contact, is_child
+from lightning_nas.engine.contact import FAULT, Contact
 from lightning_nas.engine.evaluation_loop import EvaluationLoop
 from lightning_nas.engine.launchers import default_run_dir, is_restart, requeue
+from lightning_nas.engine.lobby import in_contact, is_child
 from lightning_nas.engine.loop import METRICS, EvolutionLoop, SearchCallback
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.recorder import Recorder

@@ -1,15 +1,21 @@
 """Made-up problems that need no data, and ways to run the command."""
 
+import atexit
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+import torch
 import yaml
+from pytorch_lightning import LightningDataModule
 
 from lightning_nas.cli import main
 from lightning_nas.commands.runner import standalone_runner
@@ -20,6 +26,12 @@ from lightning_nas.evaluators import Evaluator, Result
 from lightning_nas.seeds import derive_seed
 
 ROOT = Path(__file__).parent.parent
+TINY_TRAINING = (
+    *("fit", "--run_dir", "run", "--trainer.accelerator", "cpu", "--trainer.precision", "32-true"),
+    *("--data", "helpers.TinyImages", "--model.space", "NatsTopology", "--model.searcher", "RandomSearch"),
+    *("--model.evaluator", "Training", "--model.evaluator.epochs", 1, "--model.evaluator.width", 2),
+    *("--model.evaluator.short_epochs", "null", "--model.evaluator.cells_per_stage", 1),
+)
 
 
 class Landscape(Evaluator):
@@ -31,7 +43,7 @@ class Landscape(Evaluator):
         self.failing_share = failing_share
 
     def evaluate(self, architecture, epochs, seed):
-        time.sleep(self.pause)
+        time.sleep(self.pause + float(os.environ.get("LANDSCAPE_PAUSE", 0)))
         rng = np.random.default_rng(derive_seed(seed, architecture, epochs))
         if rng.random() < self.failing_share:
             raise MemoryError("too large")
@@ -39,6 +51,18 @@ class Landscape(Evaluator):
             len(self.space.operations)
         )[0]
         return Result(2 * counts[1] - counts.sum() + 0.1 * rng.random(), cost_seconds=epochs)
+
+
+class TinyImages(LightningDataModule):
+    """One batch of noise."""
+
+    num_classes = 2
+
+    def train_dataloader(self):
+        images = torch.randn(8, 3, 8, 8, generator=torch.Generator().manual_seed(0))
+        return [(images, torch.arange(8) % 2)]
+
+    val_dataloader = train_dataloader
 
 
 def new_search(space, searcher, evaluations=None, evaluator=None, seed=0, **settings):
@@ -57,6 +81,21 @@ def write_config(folder, name="search.yaml", **config):
     path = folder / name
     path.write_text(yaml.safe_dump(config, sort_keys=False))
     return path
+
+
+def write_landscape_config(folder):
+    searcher = {"class_path": "GuidedEvolution", "init_args": {"batch_size": 4}}
+    model = {"space": "NatsTopology", "searcher": searcher, "evaluator": "helpers.Landscape"}
+    return write_config(folder, model=model | {"budget": {"evaluations": 30}}, trainer={"accelerator": "cpu"})
+
+
+@cache
+def undisturbed_run():
+    """The folder of that config's run, made once for all tests."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    run("fit", "--config", write_landscape_config(folder), "--run_dir", folder / "run")
+    return folder / "run"
 
 
 def run(*arguments):

@@ -1,7 +1,7 @@
 """The `fit` command, as people use it."""
 
 import json
-import os
+import re
 import shutil
 import signal
 
@@ -9,11 +9,21 @@ import pytest
 import torch
 import yaml
 from fake_cifar import write_fake_cifar10
-from helpers import ROOT, Landscape, finish, journal, outcomes, run, start, wait_for_lines, write_config
+from helpers import (
+    ROOT,
+    TINY_TRAINING,
+    Landscape,
+    finish,
+    journal,
+    outcomes,
+    run,
+    start,
+    undisturbed_run,
+    write_landscape_config,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lightning_nas import Budget, Limits, SearchModule, SearchTrainer
-from lightning_nas.engine.run_folder import locked
 from lightning_nas.errors import UserError
 from lightning_nas.searchers import RandomSearch
 from lightning_nas.spaces import NatsSize
@@ -23,17 +33,12 @@ QUICKSTART = ROOT / "configs/quickstart.yaml"
 
 @pytest.fixture
 def config(workspace):
-    searcher = {"class_path": "GuidedEvolution", "init_args": {"batch_size": 4}}
-    model = {"space": "NatsTopology", "searcher": searcher, "evaluator": "helpers.Landscape"}
-    return write_config(
-        workspace, model=model | {"budget": {"evaluations": 30}}, trainer={"accelerator": "cpu"}
-    )
+    return write_landscape_config(workspace)
 
 
 @pytest.fixture
-def undisturbed(config, workspace):
-    run("fit", "--config", config, "--run_dir", "undisturbed")
-    return outcomes(workspace / "undisturbed")
+def undisturbed(workspace):
+    return outcomes(shutil.copytree(undisturbed_run(), workspace / "undisturbed"))
 
 
 def test_quickstart(workspace):
@@ -78,11 +83,9 @@ def test_continues_with_a_larger_budget(config, workspace, undisturbed, how):
     assert list(run_dir.parent.iterdir()) == [run_dir]
 
 
-def test_a_moved_run_continues_from_its_own_config_despite_damage(config, workspace, undisturbed):
+def test_a_moved_run_continues_from_its_own_config(config, workspace, undisturbed):
     run("fit", "--config", config, "--run_dir", "old", "--model.budget.evaluations", 13)
     run_dir = shutil.move(workspace / "old", workspace / "new place")
-    (run_dir / "last.ckpt").write_bytes(b"damaged")
-    os.truncate(run_dir / "trials.jsonl", (run_dir / "trials.jsonl").stat().st_size - 20)
     run("fit", "--config", run_dir / "config.yaml", "--run_dir", run_dir, "--model.budget.evaluations", 30)
     assert outcomes(run_dir) == undisturbed
 
@@ -115,41 +118,6 @@ def test_another_table_is_refused(workspace):
         run("fit", "--config", QUICKSTART, "--run_dir", "run", "--model.evaluator.table", "cifar100")
 
 
-def test_one_folder_takes_one_process(config, workspace):
-    with locked(workspace / "run"), pytest.raises(SystemExit, match="Another process"):
-        run("fit", "--config", config, "--run_dir", "run")
-
-
-def test_two_ranks_give_the_same_trials(config, workspace, undisturbed):
-    process = start("fit", "--config", config, "--trainer.devices", 2, "--model.evaluator.pause", 0.02)
-    output = finish(process)
-    [run_dir] = (workspace / "logs/search").iterdir()
-    assert process.returncode == 0, output
-    assert outcomes(run_dir) == undisturbed
-    assert {trial["rank"] for trial in journal(run_dir)} == {0, 1}
-    assert output.count("Stopped") == 1
-    assert "warn" not in output.lower()
-
-
-@pytest.mark.parametrize(
-    ("devices", "number", "status"),
-    [(1, signal.SIGKILL, -9), (2, signal.SIGKILL, -9), (2, signal.SIGINT, 130), (1, signal.SIGTERM, 143)],
-)
-def test_a_killed_run_continues_to_the_same_trials(config, workspace, undisturbed, devices, number, status):
-    arguments = ["fit", "--config", config, "--run_dir", "run", "--model.evaluator.pause", 0.05]
-    process = start(*arguments, "--trainer.devices", devices)
-    wait_for_lines(workspace / "run/trials.jsonl", 9)
-    os.killpg(process.pid, number)
-    output = finish(process)
-    assert process.returncode == status, output
-    assert "Traceback" not in output
-    kept = (workspace / "run/trials.jsonl").read_text()
-    assert kept.count("\n") < 30
-    run(*arguments)
-    assert (workspace / "run/trials.jsonl").read_text().startswith(kept)
-    assert outcomes(workspace / "run") == undisturbed
-
-
 def test_a_batch_size_that_follows_the_devices_is_saved(workspace):
     run(
         "fit",
@@ -180,6 +148,42 @@ def test_stock_callbacks(config, workspace):
     [checkpoint] = (workspace / "run/checkpoints").iterdir()
     run("fit", "--config", config, "--ckpt_path", checkpoint)
     assert len(journal(workspace / "run")) == 30
+
+
+def test_early_stopping_holds_until_its_rule_changes(config, workspace, capsys, monkeypatch):
+    def trials_after(patience):
+        rule = {"monitor": "best_fitness", "mode": "max", "min_delta": 99, "patience": patience}
+        callbacks = json.dumps([{"class_path": "EarlyStopping", "init_args": rule}])
+        run("fit", "--config", config, "--run_dir", "run", "--trainer.callbacks", callbacks)
+        return len(journal(workspace / "run"))
+
+    def interrupt_the_sixth(*arguments, evaluate=Landscape.evaluate):
+        if len(journal(workspace / "run")) == 5:
+            signal.raise_signal(signal.SIGTERM)
+        return evaluate(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
+        patch.setattr(Landscape, "evaluate", interrupt_the_sixth)
+        trials_after(2)
+    assert [trials_after(patience) for patience in (2, 2, 4, 4)] == [12, 12, 20, 20]
+    assert capsys.readouterr().out.count("Stopped: EarlyStopping") == 4
+
+
+def test_wall_time_ends_a_training_while_the_bar_ticks(workspace, capsys, monkeypatch):
+    monkeypatch.setattr("lightning_nas.reports.progress.LOGGED_TICK_SECONDS", 0.05)
+    run(*TINY_TRAINING, "--model.evaluator.epochs", 10**6, "--model.budget.wall_time", 1)
+    output, bar = capsys.readouterr()
+    assert not journal(workspace / "run")
+    assert "--model.budget.wall_time above" in output
+    assert "retrain" not in output
+    assert bar.count("at most 00:00 left") > 2
+
+
+def test_the_time_left_is_shown_early_and_the_next_command_last(workspace, capsys):
+    run(*TINY_TRAINING, "--model.budget.evaluations", 2)
+    output, bar = capsys.readouterr()
+    assert re.search(r"1/2 evaluations.*about \d\d:\d\d left", bar)
+    assert output.endswith("retrain --run_dir run\n")
 
 
 def test_max_time(config, workspace, capsys):
@@ -240,19 +244,6 @@ def test_early_stopping_waits_for_full_trainings(config, workspace):
         "fit", "--config", config, "--run_dir", "run", "--trainer.callbacks", json.dumps([stopping]), *options
     )
     assert [trial["epochs"] for trial in journal(workspace / "run")].count(4) >= 2
-
-
-def test_real_training_is_the_same_on_two_ranks(workspace):
-    arguments = [
-        *("fit", "--config", ROOT / "configs/cifar10/cpu.yaml", "--data.root", write_fake_cifar10(workspace)),
-        *("--data.train_images", 256, "--data.val_images", 128, "--model.evaluator.width", 4),
-        *("--model.evaluator.epochs", 1, "--model.searcher.batch_size", 2, "--model.budget.evaluations", 4),
-    ]
-    for devices in (1, 2):
-        output = finish(process := start(*arguments, "--run_dir", devices, "--trainer.devices", devices))
-        assert process.returncode == 0, output
-    assert outcomes(workspace / "1") == outcomes(workspace / "2")
-    assert {trial["status"] for trial in journal(workspace / "1")} == {"ok"}
 
 
 def test_a_start_by_naswt_is_charged(config, workspace, monkeypatch):

@@ -2,26 +2,19 @@
 
 import json
 import os
+import sys
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import timedelta
-from functools import cache
 from typing import NamedTuple
 
 import torch.distributed as dist
-from pytorch_lightning import Trainer
-
-from lightning_nas.errors import UserError
 
 BEAT_SECONDS = 0.1
 SILENCE_SECONDS = 30
 JOIN_SECONDS = 600
-CHILD_JOIN_SECONDS = 5
-"""A rank that Lightning starts finds the store already open, unless its parent has died."""
-CHILD = "LIGHTNING_NAS_CHILD"
 FAULT = 1
 
 
@@ -47,6 +40,7 @@ class Contact:
         self._stop: Stop | None = None
         self._beats = dict.fromkeys([0] if rank else range(1, size), 0)
         self._silence = dict.fromkeys(self._beats, 0.0)
+        self._since_beat = 0.0
         self._lobby = lobby
         self._name = uuid.uuid4().hex
         if rank:
@@ -67,6 +61,7 @@ class Contact:
         ended = threading.Event()
         heart = threading.Thread(target=self._beat_until, args=[ended], daemon=True)
         heart.start()
+        threading.Thread(target=self._guard, args=[heart], daemon=True).start()
         try:
             yield
         except BaseException as error:
@@ -92,7 +87,17 @@ class Contact:
             self._halt(Stop("the connection to rank 0's machine broke", FAULT))
             self.gone.update(self._beats)
 
+    def _guard(self, heart: threading.Thread) -> None:
+        """A call to a store whose machine froze or lost power never returns, and cannot be interrupted."""
+        while heart.is_alive():
+            time.sleep(BEAT_SECONDS)
+            self._since_beat += BEAT_SECONDS
+            if self._since_beat > SILENCE_SECONDS:
+                print("Error: rank 0's machine stopped answering. Continue the run.", file=sys.stderr)
+                os._exit(FAULT)
+
     def _beat(self) -> None:
+        self._since_beat = 0
         self.store.add(f"beats/{self.rank}", 1)
         gone = {peer for peer in self._beats.keys() - self.gone if self._is_gone(peer)}
         self._exchange_stop()  # first, so that whoever finds a rank gone also knows why
@@ -118,45 +123,3 @@ class Contact:
             self._halt(Stop(f"rank {peer} {what}", FAULT))
             return True
         return not beats and self._stop is not None and self._stop.status > FAULT  # a signal does not wait
-
-
-@contextmanager
-def in_contact(trainer: Trainer) -> Iterator[Contact]:
-    if trainer.world_size == 1:
-        yield Contact(dist.HashStore())
-        return
-    cluster = trainer.strategy.cluster_environment  # type: ignore[attr-defined]
-    hosts = trainer.is_global_zero and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
-    address, port = cluster.main_address, cluster.main_port
-    try:
-        lobby = _lobby(address, port, hosts, CHILD_JOIN_SECONDS if is_child(trainer) else JOIN_SECONDS)
-        if not cluster.creates_processes_externally:
-            os.environ[CHILD] = "1"
-        contact = Contact(lobby, trainer.global_rank, trainer.world_size)
-        with contact.kept(lambda: cluster.creates_processes_externally):  # also true once Lightning has
-            yield contact
-    except dist.DistError as error:
-        raise UserError(
-            f"Rank {trainer.global_rank} has no contact with the others at {address}:{port} "
-            f"({str(error).splitlines()[0]}). If rank 0 has died, continue the run. Otherwise set "
-            "MASTER_ADDR and MASTER_PORT to a free port of its machine that all ranks can reach."
-        ) from error
-
-
-def is_child(trainer: Trainer) -> bool:
-    """Whether another rank started this one, and not a launcher."""
-    return CHILD in os.environ and trainer.local_rank > 0
-
-
-@cache  # open for good, as another search in the same script needs it again
-def _lobby(address: str, port: int, hosts: bool, seconds: float) -> dist.Store:
-    store = dist.TCPStore(
-        address,
-        port,
-        is_master=hosts,
-        timeout=timedelta(seconds=seconds),
-        wait_for_workers=False,
-        multi_tenant=True,
-    )
-    store.set_timeout(timedelta(seconds=JOIN_SECONDS))
-    return dist.PrefixStore("lightning-nas", store)
