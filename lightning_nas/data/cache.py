@@ -59,7 +59,7 @@ class Decoded:
                 raise ValueError(f"{cache} holds other images")
             shape = tuple(header["shape"])
             *offsets, end = file.tell() + math.prod(shape) * np.arange(count + 1)
-            file.seek(end)
+            file.seek(int(end))
             self.facts = np.frombuffer(file.read(), _facts_type(shape[2])).reshape(count)
         except BaseException:
             file.close()

@@ -57,7 +57,7 @@ class _Cifar(Images):
         labels = np.concatenate(label_sets)
         pixels = np.concatenate(pixel_sets, out=np.empty((len(labels), 32, 32, 3), np.uint8))
         parts = np.repeat([TRAIN, TEST], list(map(len, label_sets)))
-        checksums = np.array([zlib.crc32(image) for image in pixels])
+        checksums = np.array([zlib.crc32(image.data) for image in pixels])
         return Contents(torch.from_numpy(pixels), Catalogue(labels, parts, np.arange(len(labels))), checksums)
 
     def _root_folder(self) -> Path:

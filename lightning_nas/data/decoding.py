@@ -11,7 +11,7 @@ from lightning_nas.errors import UserError
 
 Image.init()
 # Not all that Pillow knows: to read EPS, it would run Ghostscript.
-FORMATS = [
+FORMATS: list[str] = [
     name
     for name in ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM")
     if name in Image.OPEN
