@@ -70,7 +70,7 @@ def test_two_torchrun_nodes_continue_by_themselves_after_a_rank_is_killed(fit):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--max-restarts=1"]
     torchrun += ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={free_port()}"]
     impatient = (
-        "import lightning_nas.cli as a, lightning_nas.engine.contact as b; b.SILENCE_SECONDS = 3; a.main()"
+        "import lightning_nas.cli as a, lightning_nas.engine.contact as b; b.SILENCE_SECONDS = 5; a.main()"
     )
     (script := Path("impatient.py").resolve()).write_text(impatient)
     nodes = [

@@ -71,7 +71,7 @@ class Contact:
             with suppress(dist.DistError):
                 self._exchange_stop()
                 self.store.set(f"left/{self.rank}", "")
-            while self.rank == 0 and others_started() and len(self.gone) < len(self._beats):
+            while self.rank == 0 and others_started() and heart.is_alive() and self._beats.keys() - self.gone:
                 time.sleep(BEAT_SECONDS)
             ended.set()
             heart.join()
