@@ -1,20 +1,21 @@
 """`score`: NASWT, parameters and FLOPs of given architectures."""
 
 import numpy as np
-from filelock import FileLock
 from pytorch_lightning import LightningDataModule
 
 from lightning_nas.commands.parsing import Parser
 from lightning_nas.commands.runner import standalone_runner
+from lightning_nas.data import make_ready
 from lightning_nas.evaluators import Naswt
-from lightning_nas.files import home
 from lightning_nas.spaces import Space
 
 
 def main(arguments: list[str]) -> None:
     parser = Parser(prog="lightning-nas score", description="Score architectures without training them.")
     parser.add_argument("architectures", nargs="+", help="Architectures as text, each in quotes.")
-    parser.add_argument("--space", type=Space, required=True, help="NasBench101, NatsTopology or NatsSize.")
+    parser.add_argument(
+        "--space", type=Space, required=True, help="NasBench101, NatsTopology, NatsSize or your own."
+    )
     parser.add_argument(
         "--data",
         type=LightningDataModule,
@@ -29,9 +30,7 @@ def main(arguments: list[str]) -> None:
     architectures = [config.space.parse(text) for text in config.architectures]
 
     scorer = Naswt(config.batch_size)
-    with FileLock(home() / "data.lock"):
-        config.data.prepare_data()
-    config.data.setup("fit")
+    make_ready(config.data)
     scorer.setup(config.space, config.data, standalone_runner("cpu"))
     print(f"{'NASWT':>10} {'parameters':>12} {'FLOPs':>15}  architecture")
     for architecture in architectures:

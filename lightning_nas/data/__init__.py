@@ -7,7 +7,14 @@ if TYPE_CHECKING:
     from lightning_nas.data.cifar import CIFAR10, CIFAR100
     from lightning_nas.data.image_folder import ImageFolder
     from lightning_nas.data.images import Images
-    from lightning_nas.data.inspection import class_counts, class_names_of, is_uneven, sample_images, task_of
+    from lightning_nas.data.inspection import (
+        class_counts,
+        class_names_of,
+        is_uneven,
+        make_ready,
+        sample_images,
+        task_of,
+    )
 
 __all__ = [
     "CIFAR10",
@@ -17,6 +24,7 @@ __all__ = [
     "class_counts",
     "class_names_of",
     "is_uneven",
+    "make_ready",
     "sample_images",
     "task_of",
 ]

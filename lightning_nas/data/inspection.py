@@ -4,14 +4,22 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
+from filelock import FileLock
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
 from lightning_nas.data.batches import Batches
 from lightning_nas.data.images import Images
 from lightning_nas.errors import require
+from lightning_nas.files import home
 from lightning_nas.fitting import seeded
 from lightning_nas.task import Task
+
+
+def make_ready(data: LightningDataModule) -> None:
+    with FileLock(home() / "data.lock"):  # ranks must not download or decode at once
+        data.prepare_data()
+    data.setup("fit")
 
 
 def task_of(data: LightningDataModule) -> Task:

@@ -37,7 +37,7 @@ class Journal:
     def trials(self) -> list[Trial]:
         """The trials in this journal, by index."""
         try:
-            return sorted(Trial(**record) for record in self.read())
+            return sorted(Trial.from_record(record) for record in self.read())
         except TypeError as error:
             raise UserError(f"A line of {self.path} is not a trial ({error}). Delete that line.") from None
 

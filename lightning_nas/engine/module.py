@@ -4,18 +4,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock
 from pytorch_lightning import LightningDataModule, LightningModule
 from torch import Tensor, nn
 
-from lightning_nas.data import task_of
+from lightning_nas.data import make_ready, task_of
 from lightning_nas.engine.budget import Budget
 from lightning_nas.engine.limits import Limits
 from lightning_nas.engine.settings import object_settings
 from lightning_nas.engine.trials import Trial
 from lightning_nas.errors import require
 from lightning_nas.evaluators import Evaluator, Naswt, TableLookup
-from lightning_nas.files import home
 from lightning_nas.fitting import Runner
 from lightning_nas.searchers import GuidedEvolution, Searcher
 from lightning_nas.spaces import Space
@@ -71,9 +69,7 @@ class SearchModule(LightningModule):
         require(data is not None or not uses_images, "This search needs images. Add `--data CIFAR10`.")
         data = data if uses_images else None
         if data is not None:
-            with FileLock(home() / "data.lock"):  # ranks must not download at once
-                data.prepare_data()
-            data.setup("fit")
+            make_ready(data)
         self.fingerprint: str | None = getattr(data, "fingerprint", None)
         self.evaluator.setup(self.space, data, runner)
         table = self.evaluator.table

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from lightning_nas.networks.recipe import Recipe
 from lightning_nas.surrogates import Surrogate
 
 MAY_CHANGE = re.compile(r"model\.(budget\..*|report_table|seed|evaluator\.(table|source))|data\.root")
@@ -51,7 +52,7 @@ def _as_config(part: object) -> Any:
     attributes = {
         name: _as_config(value)
         for name, value in vars(part).items()
-        if not name.startswith("_") and (isinstance(value, Surrogate) or _is_plain(value))
+        if not name.startswith("_") and (isinstance(value, Surrogate | Recipe) or _is_plain(value))
     }
     return {"class_path": type(part).__name__, "init_args": attributes}
 

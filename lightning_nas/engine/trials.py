@@ -41,6 +41,14 @@ class Trial(NamedTuple):
     error: str | None = None
     rank: int = 0
 
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Trial":
+        trial = cls(**record)
+        numbers = trial.index, trial.epochs, trial.cost_seconds, trial.standing
+        if not all(isinstance(number, int | float) for number in numbers):
+            raise TypeError("its index, epochs, cost_seconds or fitness is not a number")
+        return trial
+
     @property
     def standing(self) -> float:
         """The fitness as searchers see it."""

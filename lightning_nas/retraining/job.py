@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from filelock import FileLock
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import nn
 
-from lightning_nas.data import Images, class_names_of, task_of
+from lightning_nas.data import Images, class_names_of, make_ready, task_of
 from lightning_nas.engine.limits import Limits
 from lightning_nas.engine.run_folder import RunFolder, locked, read_stamp, write_stamp
 from lightning_nas.engine.settings import config_settings
 from lightning_nas.errors import UserError
-from lightning_nas.files import home
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.reports.wording import duration_text
 from lightning_nas.retraining.export import write_onnx
@@ -68,9 +66,7 @@ class Retraining:
         }
 
     def _prepare_data(self) -> None:
-        with FileLock(home() / "data.lock"):  # ranks must not download at once
-            self.data.prepare_data()
-        self.data.setup("fit")
+        make_ready(self.data)
         if self.search:
             require_unseen_test_images(self.search, self.data, self.config["data"].get("init_args", {}))
         self.task = task_of(self.data)
@@ -82,7 +78,7 @@ class Retraining:
         else:
             self._say(f"{type(self.data).__name__} has no test_dataloader, so there will be no final test.")
         build = partial(self.space.build, self.architecture, *self.task)
-        self.training.setup(build, self.data, self.task.num_classes)
+        self.training.setup(build, self.data, self.task)
 
     def _train(self) -> tuple[nn.Module, Schedule]:
         training, folder = self.training, self.folder

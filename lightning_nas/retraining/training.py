@@ -15,7 +15,7 @@ from pytorch_lightning.utilities.data import sized_len
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
-from lightning_nas.data import class_counts, is_uneven, task_of
+from lightning_nas.data import class_counts, is_uneven
 from lightning_nas.engine.launchers import launched_ranks
 from lightning_nas.errors import UserError, require
 from lightning_nas.fitting import default_precision, seeded
@@ -25,6 +25,7 @@ from lightning_nas.networks.recipe import Recipe
 from lightning_nas.retraining.callbacks import AtomicCheckpoints, ExitOnSignal, Progress, SaveEachEpoch
 from lightning_nas.retraining.loaders import OwnPart, SeededEpochs
 from lightning_nas.retraining.schedule import CPU_SECONDS, FULL_EPOCHS, Schedule, Stopwatch
+from lightning_nas.task import Task
 
 FORWARD_SHARE = 0.4
 """What validating an image costs, compared with training on it."""
@@ -53,15 +54,15 @@ class FullTraining:
             ) from error
         self.leads, self.world_size = trainer.is_global_zero, trainer.world_size
 
-    def setup(self, build: Callable[[], nn.Module], data: LightningDataModule, num_classes: int) -> None:
+    def setup(self, build: Callable[[], nn.Module], data: LightningDataModule, task: Task) -> None:
         self.build = build
-        self.task = task_of(data)
+        self.task = task
         self.train_loader, self.val_loader = loaders = data.train_dataloader(), data.val_dataloader()
         require(
             sized_len(self.train_loader),
             f"retrain plans its schedule, so the training loader of {type(data).__name__} needs a length.",
         )
-        self.counts = ClassCounts(*(class_counts(loader, num_classes) for loader in loaders))
+        self.counts = ClassCounts(*(class_counts(loader, task.num_classes) for loader in loaders))
 
     def plan(self, epochs: int | None, wall_seconds: float | None) -> Schedule:
         """Time a rehearsal on a network that is thrown away, and fit the schedule to its pace."""
@@ -125,7 +126,7 @@ class FullTraining:
         self._trainers.append(trainer)
         trainer.callbacks += [ExitOnSignal(), *callbacks]  # type: ignore[attr-defined]
         validation = OwnPart(self.val_loader, trainer)
-        uneven = self.counts if is_uneven(self.counts.train) else None
+        uneven = self.counts if any(map(is_uneven, self.counts)) else None
         with seeded(self.seed):
             candidate = Candidate(self.build(), self.task, self.recipe, steps, uneven)
             try:
