@@ -1,7 +1,8 @@
-"""Our training beside a reference loop, taking turns on random cells of the benchmarks' own networks.
+"""Our training beside a reference loop, on random cells of the benchmarks' own networks.
 
 The reference is the public network in float32 and the default layout, fed by a DataLoader with
 torchvision's per-image crop, flip and normalisation. Each side trains a short epoch after a warm-up.
+Our training tunes the process's memory allocator, so the reference is timed both before and after that.
 """
 
 import logging
@@ -19,20 +20,22 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from lightning_nas.data import CIFAR10
+from lightning_nas.data import CIFAR10, make_ready
 from lightning_nas.fitting import Runner, default_precision
 from lightning_nas.networks.candidate import Candidate
 from lightning_nas.networks.recipe import Recipe
+from lightning_nas.spaces import Architecture, Space
 from lightning_nas.task import Task
 
 BATCH_SIZE = 256
 
 
 class PerImage(Dataset):
-    """What torchvision's CIFAR10 does, on the first images of either layout."""
+    """What torchvision's CIFAR10 does, on the same images."""
 
-    def __init__(self, data: CIFAR10, count: int) -> None:
-        self.pixels, self.labels = (np.ascontiguousarray(array[:count]) for array in data.read("train"))
+    def __init__(self, data: CIFAR10) -> None:
+        batches = data.train_dataloader()
+        self.pixels, self.labels = batches.pixels.numpy(), batches.labels.numpy()
         self.transform = transforms.Compose(
             [
                 transforms.RandomCrop(32, padding=4),
@@ -80,29 +83,40 @@ def main() -> None:
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     device, count = torch.device(args.accelerator), args.steps * BATCH_SIZE
     data = CIFAR10(args.root, batch_size=BATCH_SIZE, train_images=count)
-    data.prepare_data()
+    make_ready(data)
     batches = data.train_dataloader().to(device)
     on_gpu = (
         {"num_workers": 4, "pin_memory": True, "persistent_workers": True} if device.type == "cuda" else {}
     )
-    loader = DataLoader(PerImage(data, count), BATCH_SIZE, shuffle=True, **on_gpu)
-    runners = {
-        precision: Runner(Trainer(accelerator=args.accelerator, devices=1, precision=precision, logger=False))
-        for precision in ("32-true", default_precision(device))
-    }
+    loader = DataLoader(PerImage(data), BATCH_SIZE, shuffle=True, **on_gpu)
+    cells = {name: list(random_cells(SPACES[name], args.cells, args.seed)) for name in args.spaces}
 
+    def reference(space: Space, architecture: Architecture) -> float:
+        network = public_network(space, architecture).to(device)
+        return epoch_seconds(partial(reference_epoch, network, device), loader, device)
+
+    def ours(precision: str, recipe: Recipe, space: Space, architecture: Architecture) -> float:
+        trainer = Trainer(accelerator=args.accelerator, devices=1, precision=precision, logger=False)
+        candidate = Candidate(space.build(architecture), Task(), recipe, steps=args.steps)
+        return epoch_seconds(partial(Runner(trainer).fit, candidate, epochs=1), batches, device)
+
+    fastest, sgd = default_precision(device), Recipe(muon_rate=None)
+    loops = {
+        "reference": reference,
+        "ours, 32-true": partial(ours, "32-true", sgd),
+        f"ours, {fastest}": partial(ours, fastest, sgd),
+        f"ours, {fastest}, Muon": partial(ours, fastest, Recipe()),
+        "reference, our allocator": reference,
+    }
     print(f"Images a second: {args.cells} cells, {count} images each, {device}, {args.threads} thread(s)")
-    print(f"{'space':14}{'reference':>10}" + "".join(f"{precision:>18}" for precision in runners))
-    for name in args.spaces:
-        space, seconds = SPACES[name], np.zeros(1 + len(runners))
-        for architecture in random_cells(space, args.cells, args.seed):
-            reference = partial(reference_epoch, public_network(space, architecture).to(device), device)
-            seconds[0] += epoch_seconds(reference, loader, device)
-            for column, runner in enumerate(runners.values(), start=1):
-                candidate = Candidate(space.build(architecture), Task(), Recipe(), steps=args.steps)
-                seconds[column] += epoch_seconds(partial(runner.fit, candidate, epochs=1), batches, device)
-        slow, *ours = args.cells * count / seconds
-        print(f"{name:14}{slow:10.0f}" + "".join(f"{fast:11.0f} ({fast / slow:.1f}x)" for fast in ours))
+    print(" " * 26 + "".join(f"{name:>16}" for name in cells))
+    slow = None
+    for label, loop in loops.items():
+        seconds = [np.mean([loop(SPACES[name], cell) for cell in cells[name]]) for name in cells]
+        speeds = count / np.array(seconds)
+        slow = speeds if slow is None else slow
+        columns = (f"{speed:9.0f} ({gain:.1f}x)" for speed, gain in zip(speeds, speeds / slow, strict=True))
+        print(f"{label:26}" + "".join(columns), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from lightning_nas.errors import Interrupted
-from lightning_nas.hardware import cpu_has, keep_freed_memory
+from lightning_nas.hardware import cpu_has, keep_freed_memory, repeatable_kernels
 from lightning_nas.replaying import Replayed
 
 
@@ -61,9 +61,9 @@ class Runner:
             optimizer.zero_grad()
             return loss.detach()
 
-        if self.device.type == "cuda" and getattr(module, "replayable", False):
+        if self.device.type == "cuda" and getattr(module, "replayable", False) and not scaler.is_enabled():
             step = Replayed(step)  # type: ignore[assignment]
-        with _logging_to(module, _discard), torch.enable_grad():
+        with _logging_to(module, _discard), torch.enable_grad(), repeatable_kernels():
             for epoch in range(epochs):
                 loss = torch.zeros(())
                 for index, batch in enumerate(self._on_device(module, batches)):

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -28,3 +30,13 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # The most that every version accepts.
         mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+@contextmanager
+def repeatable_kernels() -> Iterator[None]:
+    """Keep cuDNN from adding in a random order, so that a training on a GPU depends on its seed alone."""
+    before, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.deterministic = before

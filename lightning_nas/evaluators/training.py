@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -93,7 +93,7 @@ class Training(Evaluator):
 
     def _train(self, architecture: Architecture, epochs: int, seed: int, pieces: int) -> Result:
         training, validation = (InPieces(loader, pieces) for loader in self.loaders)
-        recipe = replace(self.recipe, learning_rate=self.recipe.learning_rate / pieces)
+        recipe = self.recipe.for_smaller_batches(pieces)
         with seeded(derive_seed(seed, architecture)):
             network = self._build(architecture)
             candidate = Candidate(network, self.task, recipe, epochs * len(training), self.uneven)

@@ -76,16 +76,7 @@ class Candidate(LightningModule):
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         recipe = self.recipe
-        # A CUDA graph would keep a number as it was recorded, but reads a tensor anew.
-        rate = torch.tensor(recipe.learning_rate, device=self.device) if self.on_gpu else recipe.learning_rate
-        optimizer = torch.optim.SGD(
-            self.parameters(),
-            lr=rate,
-            momentum=recipe.momentum,
-            weight_decay=recipe.weight_decay,
-            nesterov=recipe.momentum > 0,
-            fused=True,
-        )
+        optimizer = recipe.optimizer(self.network)
         steps = self.steps or int(self.trainer.estimated_stepping_batches)
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: recipe.schedule(step, steps))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
