@@ -1,6 +1,7 @@
 """Checks the training stack: NATS-Bench's own network, split and 12-epoch recipe, beside its table."""
 
 import argparse
+import math
 import random
 
 import numpy as np
@@ -27,9 +28,9 @@ class Halves(CIFAR10):
         return Split(np.sort(order[:25_000]), np.sort(order[25_000:]), np.arange(50_000, 60_000))
 
 
-class ConstantWithinEpochs(Recipe):
+class CosineByEpoch(Recipe):
     def schedule(self, step, steps):
-        return super().schedule(step * EPOCHS // steps, EPOCHS)
+        return (1 + math.cos(math.pi * (step * EPOCHS // steps) / EPOCHS)) / 2
 
 
 def main() -> None:
@@ -40,7 +41,7 @@ def main() -> None:
     args = parser.parse_args()
     space, runner = NatsTopology(), standalone_runner(args.accelerator)
     make_ready(data := Halves(args.root, batch_size=256, shift=4))
-    recipe = ConstantWithinEpochs(0.1, muon_rate=None, weight_decay=5e-4, warmup=0, label_smoothing=0)
+    recipe = CosineByEpoch(0.1, muon_rate=None, weight_decay=5e-4, label_smoothing=0)
     evaluators = TableLookup(args.table, average_repeats=True, epochs=EPOCHS), Training(EPOCHS, recipe=recipe)
     for evaluator in evaluators:
         evaluator.setup(space, data, runner)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from pytorch_lightning.utilities.memory import is_oom_error
 from torch import Tensor, nn
 
 from lightning_nas.data import class_counts, is_uneven, task_of
+from lightning_nas.data.batches import TrainingBatches
 from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.evaluators.base import Evaluator, Result
 from lightning_nas.fitting import Runner, seeded
@@ -22,6 +23,8 @@ from lightning_nas.seeds import derive_seed
 from lightning_nas.spaces import Architecture, Space
 
 USUAL_STEPS, MOST_USUAL_EPOCHS = 700, 20
+FEWEST_EPOCHS_TO_SHIFT = 4
+"""Shifted images guard against learning by heart. In a shorter training they only slow the learning."""
 PIECES = (1, 2, 4, 8, 16, 32, 64)
 """Into how many pieces a batch is cut, until a candidate fits in memory."""
 
@@ -36,6 +39,7 @@ class Training(Evaluator):
         width: Channels of the trained network's stem. By default the space's own.
         cells_per_stage: Depth of the trained network. By default the space's own.
         recipe: The optimiser's settings.
+        soft: Give part of the credit for a close call. It tells similar networks apart with fewer images.
     """
 
     fitness_name = "validation accuracy"
@@ -49,6 +53,7 @@ class Training(Evaluator):
         width: int | None = None,
         cells_per_stage: int | None = None,
         recipe: Recipe = Recipe(),  # noqa: B008
+        soft: bool = False,
     ) -> None:
         require_positive(epochs=epochs, short_epochs=short_epochs, image_size=image_size)
         require_positive(width=width, cells_per_stage=cells_per_stage)
@@ -58,6 +63,7 @@ class Training(Evaluator):
         self.width = width
         self.cells_per_stage = cells_per_stage
         self.recipe = recipe
+        self.soft = soft
 
     def setup(self, space: Space, data: LightningDataModule | None, runner: Runner) -> None:
         super().setup(space, data, runner)
@@ -77,7 +83,7 @@ class Training(Evaluator):
 
         counts = ClassCounts(*(class_counts(loader, self.task.num_classes) for loader in self.loaders))
         self.uneven = counts if any(map(is_uneven, counts)) else None
-        self.fitness_name = "balanced validation accuracy" if self.uneven else "validation accuracy"
+        self.fitness_name = "soft " * self.soft + "balanced " * bool(self.uneven) + "validation accuracy"
 
     def evaluate(self, architecture: Architecture, epochs: int, seed: int) -> Result:
         # Batches held in memory move once and stay. A DataLoader passes through untouched.
@@ -92,7 +98,10 @@ class Training(Evaluator):
         return self._train(architecture, epochs, seed, PIECES[-1])
 
     def _train(self, architecture: Architecture, epochs: int, seed: int, pieces: int) -> Result:
-        training, validation = (InPieces(loader, pieces) for loader in self.loaders)
+        training, validation = self.loaders
+        if isinstance(training, TrainingBatches) and epochs < FEWEST_EPOCHS_TO_SHIFT:
+            training = replace(training, shift=0)
+        training, validation = InPieces(training, pieces), InPieces(validation, pieces)
         recipe = self.recipe.for_smaller_batches(pieces)
         with seeded(derive_seed(seed, architecture)):
             network = self._build(architecture)
@@ -102,7 +111,7 @@ class Training(Evaluator):
             metrics = self.runner.validate(candidate, validation)
         if not math.isfinite(metrics["val_loss"]):
             raise FloatingPointError("the validation loss diverged")
-        return Result(metrics["val_accuracy"])
+        return Result(metrics["val_soft_accuracy" if self.soft else "val_accuracy"])
 
     def _build(self, architecture: Architecture) -> nn.Module:
         num_classes, channels, side = self.task

@@ -13,6 +13,9 @@ from lightning_nas.networks.probing import in_fastest_layout, probing
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.task import Task
 
+SHARPNESS = 2
+"""Soft accuracy is the probability of the right class, from logits times this. Infinity gives accuracy."""
+
 
 class ClassCounts(NamedTuple):
     """How many images each class has."""
@@ -22,14 +25,14 @@ class ClassCounts(NamedTuple):
 
 
 class Candidate(LightningModule):
-    """An image classifier. It logs `train_loss`, `val_loss` and `val_accuracy`.
+    """An image classifier. It logs `train_loss`, `val_loss`, `val_accuracy` and `val_soft_accuracy`.
 
     Args:
         network: Takes images and gives logits.
         task: What it takes and gives.
         recipe: How it is trained.
         steps: The length of the schedule. None asks the Trainer, so the inner runner needs a number.
-        uneven: Given these, every class counts the same: in training, and in `val_accuracy`.
+        uneven: Given these, every class counts the same: in training, and in both accuracies.
     """
 
     log_prior: Tensor | None
@@ -68,11 +71,12 @@ class Candidate(LightningModule):
         images, labels = batch
         logits = self(images)
         hits = (logits.argmax(dim=1) == labels).float()
-        if self.class_weights is not None:
-            hits = hits * self.class_weights[labels]
+        soft_hits = (SHARPNESS * logits.float()).softmax(dim=1).gather(1, labels[:, None])[:, 0]
+        weights = 1 if self.class_weights is None else self.class_weights[labels]
         log = partial(self.log, batch_size=len(labels), sync_dist=True)
         log("val_loss", cross_entropy(logits, labels))
-        log("val_accuracy", hits.mean(), prog_bar=True)
+        log("val_accuracy", (weights * hits).mean(), prog_bar=True)
+        log("val_soft_accuracy", (weights * soft_hits).mean())
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         recipe = self.recipe

@@ -13,7 +13,7 @@ from lightning_nas.networks.muon import Muon
 
 @dataclass
 class Recipe:
-    """Muon for convolution filters and Nesterov SGD for the rest, with a warm-up and then a cosine decay.
+    """Muon for convolution filters and Nesterov SGD for the rest, at rates that rise and fall linearly.
 
     Args:
         learning_rate: SGD's peak learning rate.
@@ -25,7 +25,7 @@ class Recipe:
     """
 
     learning_rate: float = 0.1
-    muon_rate: float | None = 0.03
+    muon_rate: float | None = 0.05
     momentum: float = 0.9
     weight_decay: float = 5e-4
     warmup: float = 0.05
@@ -60,6 +60,4 @@ class Recipe:
     def schedule(self, step: int, steps: int) -> float:
         """The share of the peak learning rate at one of so many steps."""
         warm_steps = int(self.warmup * steps)
-        if step < warm_steps:
-            return (step + 1) / warm_steps
-        return (1 + math.cos(math.pi * (step - warm_steps) / (steps - warm_steps))) / 2
+        return (step + 1) / warm_steps if step < warm_steps else (steps - step) / (steps - warm_steps)
