@@ -34,7 +34,8 @@ class Replayed:
             self._graph = torch.cuda.CUDAGraph()
             # Loaders and NCCL have threads of their own, which may use the GPU meanwhile.
             stream = _recording_stream(batch[0].device)
-            with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+            recording = torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local")
+            with torch.cuda.stream(stream), recording:  # the first restores the stream if the second fails
                 self._output = self._step(self._inputs, index)
         self._graph.replay()
         return self._output

@@ -13,8 +13,9 @@ import torchvision
 from fake_cifar import BATCH_NAMES, write_fake_cifar10, write_fake_cifar100
 from torch.nn.functional import pad
 
-from lightning_nas.data import CIFAR10, CIFAR100, class_counts, is_uneven
+from lightning_nas.data import CIFAR10, CIFAR100
 from lightning_nas.data.batches import TrainingBatches
+from lightning_nas.data.inspection import class_counts, is_uneven
 from lightning_nas.data.splitting import Split
 from lightning_nas.errors import UserError
 from lightning_nas.fitting import seeded

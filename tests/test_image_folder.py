@@ -9,8 +9,9 @@ import pytest
 import torch
 from PIL import Image
 
-from lightning_nas.data import ImageFolder, class_counts
+from lightning_nas.data import ImageFolder
 from lightning_nas.data.decoding import read_image
+from lightning_nas.data.inspection import class_counts
 from lightning_nas.errors import UserError
 from lightning_nas.fitting import seeded
 from lightning_nas.task import Task

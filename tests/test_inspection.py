@@ -3,7 +3,7 @@ import torch
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import TensorDataset
 
-from lightning_nas.data import class_counts, class_names_of, is_uneven, task_of
+from lightning_nas.data.inspection import class_counts, class_names_of, is_uneven, task_of
 from lightning_nas.errors import UserError
 from lightning_nas.task import Task
 

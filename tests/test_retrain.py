@@ -181,6 +181,15 @@ def test_a_table_search_is_retrained_on_given_images(config, workspace):
     assert stored(workspace / "run/retrain/result.json")["test"]["images"] == 7
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_continued_training_on_a_gpu_equals_an_undisturbed_one(config, monkeypatch):
+    on_gpu = "--trainer.accelerator", "gpu"
+    interrupted(monkeypatch, command(config, "stopped", *on_gpu))
+    for folder in ("stopped", "whole"):
+        run(*command(config, folder, *on_gpu))
+    assert_same_weights("whole", "stopped")
+
+
 def test_a_continued_training_equals_an_undisturbed_one(config, workspace, monkeypatch):
     run(*command(config, "whole"))
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -213,7 +222,8 @@ def test_two_slurm_machines_continue_after_one_is_killed(config, workspace):
 
 
 def test_two_ranks_share_each_epoch_and_test_once(config, workspace):
-    process = start(*command(config, "two", "--trainer.devices", 2, epochs=12))
+    dead_edge = "|nor_conv_1x1~0|+|nor_conv_3x3~0|none~1|+|skip_connect~0|none~1|nor_conv_1x1~2|"
+    process = start(*command(config, "two", "--trainer.devices", 2, "--architecture", dead_edge, epochs=12))
     output = finish(process)
     assert process.returncode == 0, output
     assert output.count("balanced accuracy, on 7 images") == 1

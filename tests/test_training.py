@@ -5,7 +5,7 @@ from pytorch_lightning import LightningDataModule, Trainer
 from torch import nn
 from torch.utils.data import TensorDataset
 
-from lightning_nas.data import CIFAR10, sample_images, task_of
+from lightning_nas.data import CIFAR10, make_ready, sample_images, task_of
 from lightning_nas.errors import UserError
 from lightning_nas.evaluators.training import Training
 from lightning_nas.fitting import Runner, seeded
@@ -116,13 +116,26 @@ def test_a_layer_that_flattens_with_view_can_be_trained():
     assert training(stripes([48, 48]), space).evaluate(CELL, epochs=3, seed=0).fitness > 0.9
 
 
+def test_a_rare_class_does_not_become_the_answer_to_everything():
+    assert training(stripes([194, 6], batch_size=200), Fixed()).evaluate(CELL, 60, seed=0).fitness > 0.95
+
+
+def test_a_data_module_that_changes_batches_in_a_hook_is_refused():
+    class Normalising(LightningDataModule):
+        def on_after_batch_transfer(self, batch, index):
+            return batch[0] / 255, batch[1]
+
+    with pytest.raises(UserError, match="Normalising has on_after_batch_transfer"):
+        make_ready(Normalising())
+
+
 def test_with_uneven_classes_guessing_the_largest_earns_no_more_than_chance():
     evaluator = training(stripes([90, 6, 4], signal=0), Fixed())
     assert evaluator.fitness_name == "balanced validation accuracy"
     guess = nn.Sequential(nn.Flatten(), nn.Linear(64, 3))
     nn.init.zeros_(guess[1].weight)
     guess[1].bias.data = torch.tensor([1.0, 0, 0])
-    candidate = Candidate(guess, evaluator.task, Recipe(), uneven=evaluator.uneven)
+    candidate = Candidate(guess, evaluator.task, Recipe(), counts=evaluator.counts)
     assert evaluator.runner.validate(candidate, evaluator.loaders[1])["val_accuracy"] == pytest.approx(1 / 3)
 
 

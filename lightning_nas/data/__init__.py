@@ -8,9 +8,8 @@ if TYPE_CHECKING:
     from lightning_nas.data.image_folder import ImageFolder
     from lightning_nas.data.images import Images
     from lightning_nas.data.inspection import (
-        class_counts,
+        ClassCounts,
         class_names_of,
-        is_uneven,
         make_ready,
         sample_images,
         task_of,
@@ -19,11 +18,10 @@ if TYPE_CHECKING:
 __all__ = [
     "CIFAR10",
     "CIFAR100",
+    "ClassCounts",
     "ImageFolder",
     "Images",
-    "class_counts",
     "class_names_of",
-    "is_uneven",
     "make_ready",
     "sample_images",
     "task_of",

@@ -1,11 +1,13 @@
 """What a search needs to know about any LightningDataModule whose batches are images and labels."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import torch
 from filelock import FileLock
 from pytorch_lightning import LightningDataModule
+from pytorch_lightning.utilities.data import sized_len
+from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import Tensor
 
 from lightning_nas.data.batches import Batches
@@ -15,8 +17,32 @@ from lightning_nas.files import home
 from lightning_nas.fitting import seeded
 from lightning_nas.task import Task
 
+BATCH_HOOKS = ("on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer")
+
+
+class ClassCounts(NamedTuple):
+    """How many images each class has."""
+
+    train: Tensor
+    val: Tensor
+
+    @classmethod
+    def of(cls, training: Iterable[Any], validation: Iterable[Any], task: Task) -> Self:
+        require(sized_len(training), "A schedule must be planned, so the training loader needs a length.")
+        return cls(class_counts(training, task.num_classes), class_counts(validation, task.num_classes))
+
+    @property
+    def uneven(self) -> bool:
+        return is_uneven(self.train) or is_uneven(self.val)
+
 
 def make_ready(data: LightningDataModule) -> None:
+    for hook in BATCH_HOOKS:
+        require(
+            not is_overridden(hook, data),
+            f"{type(data).__name__} has {hook}, but batches are used as its loaders give them. "
+            "Move that work into the loaders, such as into a collate_fn.",
+        )
     with FileLock(home() / "data.lock"):  # ranks must not download or decode at once
         data.prepare_data()
     data.setup("fit")

@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import Timer
@@ -92,9 +93,17 @@ class EvolutionLoop(EvaluationLoop):
         self.jobs: list[Job] = []
         with suppress(Interrupted):
             self.jobs = [] if self.contact.stop() else self.search.propose()
+        if 1 < self.ranks.size < len(self.jobs):
+            self.jobs = self._longest_first(self.jobs)
         if self.jobs:
             self.ranks.post([job.row() for job in self.jobs])
         return bool(self.jobs)
+
+    def _longest_first(self, jobs: list[Job]) -> list[Job]:
+        """So that no rank is left alone with a long job at the end of the generation."""
+        flops = self.search.problem.sizes(np.array([job.architecture.genes for job in jobs]))[:, 1]
+        work = flops * [job.epochs for job in jobs]
+        return [jobs[position] for position in np.argsort(-work, kind="stable")]
 
     def _evaluate_jobs(self) -> None:
         with self.ranks.receiving(self._record) as record:

@@ -1,5 +1,6 @@
 """Fitness by real training."""
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,16 +9,15 @@ from typing import Any
 import torch
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities import move_data_to_device
-from pytorch_lightning.utilities.data import sized_len
 from pytorch_lightning.utilities.memory import is_oom_error
 from torch import Tensor, nn
 
-from lightning_nas.data import class_counts, is_uneven, task_of
+from lightning_nas.data import ClassCounts, task_of
 from lightning_nas.data.batches import TrainingBatches
 from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.evaluators.base import Evaluator, Result
 from lightning_nas.fitting import Runner, seeded
-from lightning_nas.networks.candidate import Candidate, ClassCounts
+from lightning_nas.networks.candidate import Candidate
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.seeds import derive_seed
 from lightning_nas.spaces import Architecture, Space
@@ -27,6 +27,8 @@ FEWEST_EPOCHS_TO_SHIFT = 4
 """Shifted images guard against learning by heart. In a shorter training they only slow the learning."""
 PIECES = (1, 2, 4, 8, 16, 32, 64)
 """Into how many pieces a batch is cut, until a candidate fits in memory."""
+
+log = logging.getLogger(__name__)
 
 
 class Training(Evaluator):
@@ -72,18 +74,11 @@ class Training(Evaluator):
         self.task = task_of(data)
         self.trained_space = space.scaled(width=self.width, cells_per_stage=self.cells_per_stage)
         self.loaders = data.train_dataloader(), data.val_dataloader()
-        steps = sized_len(self.loaders[0]) or 0
-        require(
-            steps,
-            f"Training plans its schedule, so the training loader of {type(data).__name__} needs a length.",
-        )
-        epochs = self.epochs or min(max(round(USUAL_STEPS / steps), 1), MOST_USUAL_EPOCHS)
+        self.counts = ClassCounts.of(self.loaders[0], self.loaders[1], self.task)
+        epochs = self.epochs or min(max(round(USUAL_STEPS / len(self.loaders[0])), 1), MOST_USUAL_EPOCHS)
         require((self.short_epochs or 0) < epochs, f"short_epochs must be below epochs, which is {epochs}.")
         self.schedules = (self.short_epochs, epochs) if self.short_epochs else (epochs,)
-
-        counts = ClassCounts(*(class_counts(loader, self.task.num_classes) for loader in self.loaders))
-        self.uneven = counts if any(map(is_uneven, counts)) else None
-        self.fitness_name = "soft " * self.soft + "balanced " * bool(self.uneven) + "validation accuracy"
+        self.fitness_name = "soft " * self.soft + "balanced " * self.counts.uneven + "validation accuracy"
 
     def evaluate(self, architecture: Architecture, epochs: int, seed: int) -> Result:
         # Batches held in memory move once and stay. A DataLoader passes through untouched.
@@ -95,6 +90,7 @@ class Training(Evaluator):
                 if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or is_oom_error(error)):
                     raise
             torch.cuda.empty_cache()  # only here is the exception gone, and with it the network
+            log.warning(f"{architecture} ran out of memory, and is tried with batches of half the size.")
         return self._train(architecture, epochs, seed, PIECES[-1])
 
     def _train(self, architecture: Architecture, epochs: int, seed: int, pieces: int) -> Result:
@@ -105,7 +101,7 @@ class Training(Evaluator):
         recipe = self.recipe.for_smaller_batches(pieces)
         with seeded(derive_seed(seed, architecture)):
             network = self._build(architecture)
-            candidate = Candidate(network, self.task, recipe, epochs * len(training), self.uneven)
+            candidate = Candidate(network, self.task, recipe, epochs * len(training), self.counts)
         with seeded(seed):  # The same batches for all candidates take some luck out of comparing them.
             self.runner.fit(candidate, training, epochs)
             metrics = self.runner.validate(candidate, validation)

@@ -1,27 +1,20 @@
 """A network with its training recipe, as a LightningModule."""
 
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, one_hot
 
+from lightning_nas.data.inspection import ClassCounts
 from lightning_nas.networks.probing import in_fastest_layout, probing
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.task import Task
 
 SHARPNESS = 2
 """Soft accuracy is the probability of the right class, from logits times this. Infinity gives accuracy."""
-
-
-class ClassCounts(NamedTuple):
-    """How many images each class has."""
-
-    train: Tensor
-    val: Tensor
 
 
 class Candidate(LightningModule):
@@ -32,10 +25,10 @@ class Candidate(LightningModule):
         task: What it takes and gives.
         recipe: How it is trained.
         steps: The length of the schedule. None asks the Trainer, so the inner runner needs a number.
-        uneven: Given these, every class counts the same: in training, and in both accuracies.
+        counts: If these are uneven, every class counts the same: in training, and in both accuracies.
     """
 
-    log_prior: Tensor | None
+    prior: Tensor | None
     class_weights: Tensor | None
 
     def __init__(
@@ -44,7 +37,7 @@ class Candidate(LightningModule):
         task: Task,
         recipe: Recipe,
         steps: int | None = None,
-        uneven: ClassCounts | None = None,
+        counts: ClassCounts | None = None,
     ) -> None:
         super().__init__()
         self.replayable = _is_known(network)
@@ -52,7 +45,10 @@ class Candidate(LightningModule):
         self.network = network.to(memory_format=self.layout)  # type: ignore[call-overload]
         self.recipe = recipe
         self.steps = steps
-        self.register_buffer("log_prior", uneven and uneven.train.clamp(min=1).log(), persistent=False)
+        uneven = counts if counts and counts.uneven else None
+        self.register_buffer(
+            "prior", uneven and uneven.train.clamp(min=1) / uneven.train.sum(), persistent=False
+        )
         self.register_buffer("class_weights", uneven and _equalising(uneven.val), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -61,9 +57,14 @@ class Candidate(LightningModule):
     def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> Tensor:
         images, labels = batch
         logits = self(images)
-        if self.log_prior is not None:  # so the network need not learn it (Menon et al., 2021)
-            logits = logits + self.log_prior
-        loss = cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
+        smoothing = self.recipe.label_smoothing
+        if self.prior is None:
+            loss = cross_entropy(logits, labels, label_smoothing=smoothing)
+        else:
+            # With the prior added, the network need not learn it (Menon et al., 2021). Smoothing goes towards
+            # the prior too: spread evenly, it would make a rare class the answer to everything.
+            targets = one_hot(labels, len(self.prior)).to(self.prior).lerp(self.prior, smoothing)
+            loss = cross_entropy(logits + self.prior.log(), targets)
         self.log("train_loss", loss, batch_size=len(labels))
         return loss
 

@@ -16,7 +16,7 @@ class AveragePool(nn.AvgPool2d):
         super().__init__(3, stride=1, padding=1, count_include_pad=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not _slow_in_torch(x):
+        if not _channels_last(x):
             return super().forward(x)
         return _window_sums(x).div_(_window_sums(torch.ones_like(x[:1])))
 
@@ -27,15 +27,16 @@ class MaxPool(nn.MaxPool2d):
 
     def forward(self, x: Tensor) -> Tensor:
         # Torch is quicker at noting the winners for a backward pass, if the channels fill whole vectors.
-        if not _slow_in_torch(x) or (x.requires_grad and x.shape[1] * x.element_size() % VECTOR_BYTES == 0):
+        quicker = x.requires_grad and x.shape[1] * x.element_size() % VECTOR_BYTES == 0
+        if quicker or not (x.is_cpu and _channels_last(x)):
             return super().forward(x)
         return _MaxWithNeighbours.apply(_MaxWithNeighbours.apply(x, 3), 2)
 
 
-def _slow_in_torch(x: Tensor) -> bool:
+def _channels_last(x: Tensor) -> bool:
     """False while exporting too, so that other runtimes see an ordinary pool."""
     exporting = torch.jit.is_tracing() or torch.compiler.is_compiling()
-    return not exporting and x.is_cpu and x.stride(1) == 1
+    return not exporting and x.stride(1) == 1
 
 
 def _window_sums(x: Tensor) -> Tensor:

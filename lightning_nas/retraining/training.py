@@ -11,16 +11,16 @@ import torch
 from pytorch_lightning import Callback, LightningDataModule, Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.plugins.environments import LightningEnvironment
-from pytorch_lightning.utilities.data import sized_len
+from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
-from lightning_nas.data import class_counts, is_uneven
+from lightning_nas.data import ClassCounts
 from lightning_nas.engine.launchers import launched_ranks
-from lightning_nas.errors import UserError, require
+from lightning_nas.errors import UserError
 from lightning_nas.fitting import default_precision, seeded
-from lightning_nas.hardware import keep_freed_memory
-from lightning_nas.networks.candidate import Candidate, ClassCounts
+from lightning_nas.hardware import keep_freed_memory, repeatable_kernels
+from lightning_nas.networks.candidate import Candidate
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.retraining.callbacks import AtomicCheckpoints, ExitOnSignal, Progress, SaveEachEpoch
 from lightning_nas.retraining.loaders import OwnPart, SeededEpochs
@@ -33,6 +33,8 @@ FORWARD_SHARE = 0.4
 
 class FullTraining:
     """Every rank makes one, and calls the same methods. `options` are a Trainer's."""
+
+    world_size = 1
 
     def __init__(self, recipe: Recipe, seed: int, options: Mapping[str, Any]) -> None:
         self.recipe = recipe
@@ -57,12 +59,8 @@ class FullTraining:
     def setup(self, build: Callable[[], nn.Module], data: LightningDataModule, task: Task) -> None:
         self.build = build
         self.task = task
-        self.train_loader, self.val_loader = loaders = data.train_dataloader(), data.val_dataloader()
-        require(
-            sized_len(self.train_loader),
-            f"retrain plans its schedule, so the training loader of {type(data).__name__} needs a length.",
-        )
-        self.counts = ClassCounts(*(class_counts(loader, task.num_classes) for loader in loaders))
+        self.train_loader, self.val_loader = data.train_dataloader(), data.val_dataloader()
+        self.counts = ClassCounts.of(self.train_loader, self.val_loader, task)
 
     def plan(self, epochs: int | None, wall_seconds: float | None) -> Schedule:
         """Time a rehearsal on a network that is thrown away, and fit the schedule to its pace."""
@@ -99,12 +97,13 @@ class FullTraining:
             torch.distributed.destroy_process_group()
 
     def _new_trainer(self, logger: TensorBoardLogger | bool = False, **settings: Any) -> Trainer:
-        environment = (
-            [] if self._launched else [LightningEnvironment()]
-        )  # one SLURM task starts its own ranks
+        # One SLURM task starts its own ranks.
+        environment = [] if self._launched else [LightningEnvironment()]
         return Trainer(
             **self.options,
             **settings,
+            # A static graph lets DDP bear the parameters of dead edges, which get no gradient.
+            strategy=DDPStrategy(static_graph=True) if self.world_size > 1 else "auto",
             logger=logger,
             plugins=[AtomicCheckpoints(), *environment],
             max_epochs=-1,
@@ -126,9 +125,8 @@ class FullTraining:
         self._trainers.append(trainer)
         trainer.callbacks += [ExitOnSignal(), *callbacks]  # type: ignore[attr-defined]
         validation = OwnPart(self.val_loader, trainer)
-        uneven = self.counts if any(map(is_uneven, self.counts)) else None
-        with seeded(self.seed):
-            candidate = Candidate(self.build(), self.task, self.recipe, steps, uneven)
+        with seeded(self.seed), repeatable_kernels():
+            candidate = Candidate(self.build(), self.task, self.recipe, steps, self.counts)
             try:
                 trainer.fit(candidate, batches, validation, ckpt_path=checkpoint, weights_only=True)
             except torch.OutOfMemoryError as error:
