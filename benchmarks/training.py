@@ -95,9 +95,10 @@ def main() -> None:
         network = public_network(space, architecture).to(device)
         return epoch_seconds(partial(reference_epoch, network, device), loader, device)
 
-    def ours(precision: str, recipe: Recipe, space: Space, architecture: Architecture) -> float:
+    def ours(precision: str, recipe: Recipe, space: Space, architecture: Architecture, graphs=False) -> float:
         trainer = Trainer(accelerator=args.accelerator, devices=1, precision=precision, logger=False)
         candidate = Candidate(space.build(architecture), Task(), recipe, steps=args.steps)
+        candidate.replayable = graphs
         return epoch_seconds(partial(Runner(trainer).fit, candidate, epochs=1), batches, device)
 
     fastest, sgd = default_precision(device), Recipe(muon_rate=None)
@@ -108,6 +109,8 @@ def main() -> None:
         f"ours, {fastest}, Muon": partial(ours, fastest, Recipe()),
         "reference, our allocator": reference,
     }
+    if device.type == "cuda":
+        loops[f"ours, {fastest}, graphs"] = partial(ours, fastest, sgd, graphs=True)
     print(f"Images a second: {args.cells} cells, {count} images each, {device}, {args.threads} thread(s)")
     print(" " * 26 + "".join(f"{name:>16}" for name in cells))
     slow = None

@@ -84,9 +84,10 @@ def test_no_step_waits_for_the_device(root, replayable):
     assert not torch.equal(weights(candidate), before)
 
 
-def test_memory_stays_flat_and_a_lack_of_it_costs_no_trial(root):
+@pytest.mark.parametrize("cuda_graphs", [False, True])
+def test_memory_stays_flat_and_a_lack_of_it_costs_no_trial(root, cuda_graphs):
     space = NatsTopology(width=64)
-    evaluator = Training(epochs=3)
+    evaluator = Training(epochs=3, cuda_graphs=cuda_graphs)
     evaluator.setup(space, CIFAR10(root, batch_size=256), standalone_runner("cuda"))
     reserved = []
     for seed in range(6):

@@ -37,11 +37,12 @@ class Training(Evaluator):
     Args:
         epochs: The length of a full training. By default as many as make about 700 steps, from 1 to 20.
         short_epochs: The length of a cheaper training with its own schedule, for searchers that use one.
-        image_size: Shrink the images to this side. Of all savings, this one harms the ranking least.
+        image_size: Shrink the images to this side. By default they stay as they are.
         width: Channels of the trained network's stem. By default the space's own.
         cells_per_stage: Depth of the trained network. By default the space's own.
         recipe: The optimiser's settings.
         soft: Give part of the credit for a close call. It tells similar networks apart with fewer images.
+        cuda_graphs: On a GPU, replay each training step with one launch.
     """
 
     fitness_name = "validation accuracy"
@@ -56,6 +57,7 @@ class Training(Evaluator):
         cells_per_stage: int | None = None,
         recipe: Recipe = Recipe(),  # noqa: B008
         soft: bool = False,
+        cuda_graphs: bool = False,
     ) -> None:
         require_positive(epochs=epochs, short_epochs=short_epochs, image_size=image_size)
         require_positive(width=width, cells_per_stage=cells_per_stage)
@@ -66,6 +68,7 @@ class Training(Evaluator):
         self.cells_per_stage = cells_per_stage
         self.recipe = recipe
         self.soft = soft
+        self.cuda_graphs = cuda_graphs
 
     def setup(self, space: Space, data: LightningDataModule | None, runner: Runner) -> None:
         super().setup(space, data, runner)
@@ -102,6 +105,7 @@ class Training(Evaluator):
         with seeded(derive_seed(seed, architecture)):
             network = self._build(architecture)
             candidate = Candidate(network, self.task, recipe, epochs * len(training), self.counts)
+        candidate.replayable &= self.cuda_graphs
         with seeded(seed):  # The same batches for all candidates take some luck out of comparing them.
             self.runner.fit(candidate, training, epochs)
             metrics = self.runner.validate(candidate, validation)
