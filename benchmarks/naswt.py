@@ -1,14 +1,19 @@
-"""Our NASWT beside the published procedure, taking turns on random cells. Both build their network."""
+"""Our NASWT beside the published procedure, on random cells. Both build their network.
+
+Ours tunes the process's memory allocator, so the published one is timed both before and after that.
+"""
 
 import time
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from public_networks import SPACES, argument_parser, public_network, random_cells
 from torch import Tensor, nn
 
-from lightning_nas.data import CIFAR10
+from lightning_nas.data import CIFAR10, make_ready
 from lightning_nas.scoring import naswt
+from lightning_nas.spaces import Architecture, Space
 
 
 def published_naswt(network: nn.Module, images: Tensor) -> float:
@@ -35,25 +40,32 @@ def main() -> None:
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     torch.manual_seed(args.seed)
-    data = CIFAR10(args.root)
-    data.prepare_data()
+    make_ready(data := CIFAR10(args.root))
     images = data.sample_images(args.batch_size, args.seed).contiguous()
 
+    def published(space: Space, architecture: Architecture) -> float:
+        return published_naswt(public_network(space, architecture), images)
+
+    def ours(space: Space, architecture: Architecture) -> float:
+        return naswt(space.build(architecture), images)
+
+    def measure(score: Callable[[Space, Architecture], float], space: Space) -> tuple[float, list[float]]:
+        warm_up, *cells = random_cells(space, args.cells + 1, args.seed)
+        score(space, warm_up)
+        start = time.perf_counter()
+        scores = [score(space, cell) for cell in cells]
+        return (time.perf_counter() - start) / len(cells), scores
+
+    rounds = [
+        [measure(score, SPACES[name]) for name in args.spaces] for score in (published, ours, published)
+    ]
     print(f"Seconds a cell: {args.cells} cells, batch {args.batch_size}, {args.threads} thread(s)")
-    print(f"{'space':14}{'published':>10}{'ours':>8}{'speed-up':>10}{'correlation of scores':>23}")
-    for name in args.spaces:
-        space, seconds, scores = SPACES[name], [], []
-        # The first cell only warms up. Our allocator setting then helps the published procedure too.
-        for architecture in random_cells(space, args.cells + 1, args.seed):
-            start = time.perf_counter()
-            published = published_naswt(public_network(space, architecture), images)
-            middle = time.perf_counter()
-            ours = naswt(space.build(architecture), images)
-            seconds.append((middle - start, time.perf_counter() - middle))
-            scores.append((published, ours))
-        slow, fast = np.mean(seconds[1:], axis=0)
-        correlation = np.corrcoef(np.transpose(scores))[0, 1]
-        print(f"{name:14}{slow:10.3f}{fast:8.3f}{slow / fast:9.1f}x{correlation:23.3f}", flush=True)
+    print(f"{'space':14}{'ours':>8}{'published':>18}{'with our allocator':>20}{'correlation of scores':>23}")
+    for name, (slow, theirs), (fast, scores), (helped, _) in zip(args.spaces, *rounds, strict=True):
+        gains = (f"{seconds:.3f} ({seconds / fast:.1f}x)" for seconds in (slow, helped))
+        print(
+            f"{name:14}{fast:8.3f}{next(gains):>18}{next(gains):>20}{np.corrcoef(theirs, scores)[0, 1]:23.3f}"
+        )
 
 
 if __name__ == "__main__":

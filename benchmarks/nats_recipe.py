@@ -42,7 +42,10 @@ def main() -> None:
     space, runner = NatsTopology(), standalone_runner(args.accelerator)
     make_ready(data := Halves(args.root, batch_size=256, shift=4))
     recipe = CosineByEpoch(0.1, muon_rate=None, weight_decay=5e-4, label_smoothing=0)
-    evaluators = TableLookup(args.table, average_repeats=True, epochs=EPOCHS), Training(EPOCHS, recipe=recipe)
+    evaluators = (
+        TableLookup(args.table, average_repeats=True, epochs=EPOCHS),
+        Training(EPOCHS, cells_per_stage=5, recipe=recipe),
+    )
     for evaluator in evaluators:
         evaluator.setup(space, data, runner)
     print(" table    ours")

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from lightning_nas.errors import Interrupted
-from lightning_nas.hardware import cpu_has, keep_freed_memory, repeatable_kernels
+from lightning_nas.hardware import has_bf16, keep_freed_memory, repeatable_kernels
 from lightning_nas.replaying import Replayed
 
 
@@ -115,12 +115,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def default_precision(device: torch.device) -> Literal["bf16-mixed", "32-true"]:
-    """bf16 where the hardware computes it natively. Emulated, it is slower than float32."""
-    if device.type == "cuda":
-        native = torch.cuda.get_device_capability(device) >= (8, 0)
-    else:
-        native = device.type == "cpu" and cpu_has("avx512_bf16")
-    return "bf16-mixed" if native else "32-true"
+    return "bf16-mixed" if has_bf16(device) else "32-true"
 
 
 def _optimization(configured: Any) -> tuple[Optimizer, dict[str, list[Any]]]:

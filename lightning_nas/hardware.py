@@ -19,6 +19,13 @@ def cpu_has(feature: str) -> bool:
     return torch.backends.mkldnn.is_available() and bool(capabilities.get(feature))
 
 
+def has_bf16(device: torch.device) -> bool:
+    """Whether it computes bf16 natively. Emulated, that is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return device.type == "cpu" and cpu_has("avx512_bf16")
+
+
 @cache
 def keep_freed_memory() -> None:
     """Let glibc keep up to 1 GiB of freed memory, for the rest of the process.

@@ -7,7 +7,6 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.plugins import MixedPrecision
 from torch import nn
 
-from lightning_nas import fitting
 from lightning_nas.errors import Interrupted
 from lightning_nas.fitting import Runner, default_precision, seeded
 from lightning_nas.networks.candidate import Candidate
@@ -144,6 +143,6 @@ def test_seeded_repeats_and_restores():
 
 @pytest.mark.parametrize(("native", "precision"), [(True, "bf16-mixed"), (False, "32-true")])
 def test_bf16_only_where_native(native, precision, monkeypatch):
-    monkeypatch.setattr(fitting, "cpu_has", lambda feature: native)
+    monkeypatch.setattr("lightning_nas.hardware.cpu_has", lambda feature: native)
     assert default_precision(torch.device("cpu")) == precision
     assert default_precision(torch.device("mps")) == "32-true"

@@ -9,10 +9,12 @@ from lightning_nas.networks.muon import ITERATIONS
 from lightning_nas.networks.recipe import Recipe
 
 
-@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_filters_move_as_under_torchs_muon_and_the_rest_as_under_sgd(layout):
+@pytest.mark.parametrize(("layout", "width"), [(torch.contiguous_format, 8), (torch.channels_last, 128)])
+def test_filters_move_as_under_torchs_muon_and_the_rest_as_under_sgd(layout, width):
     with seeded(0):
-        network = nn.Sequential(*(nn.Conv2d(8, 8, kernel) for kernel in (3, 3, 1))).to(memory_format=layout)
+        network = nn.Sequential(*(nn.Conv2d(width, width, kernel) for kernel in (3, 3, 1))).to(
+            memory_format=layout
+        )
         start = [each.detach().clone() for each in network.parameters()]
         copies = [nn.Parameter(each.flatten(min(each.ndim - 1, 1)).clone()) for each in start]
         ours = Recipe(learning_rate=0.1, muon_rate=0.02, weight_decay=0.01).optimizer(network)

@@ -22,7 +22,7 @@ from lightning_nas.networks.recipe import Recipe
 from lightning_nas.seeds import derive_seed
 from lightning_nas.spaces import Architecture, Space
 
-USUAL_STEPS, MOST_USUAL_EPOCHS = 700, 20
+USUAL_STEPS, MOST_USUAL_EPOCHS, MOST_USUAL_CELLS = 700, 20, 3
 FEWEST_EPOCHS_TO_SHIFT = 4
 """Shifted images guard against learning by heart. In a shorter training they only slow the learning."""
 PIECES = (1, 2, 4, 8, 16, 32, 64)
@@ -39,7 +39,7 @@ class Training(Evaluator):
         short_epochs: The length of a cheaper training with its own schedule, for searchers that use one.
         image_size: Shrink the images to this side. By default they stay as they are.
         width: Channels of the trained network's stem. By default the space's own.
-        cells_per_stage: Depth of the trained network. By default the space's own.
+        cells_per_stage: Depth of the trained network. By default the space's own, but at most three.
         recipe: The optimiser's settings.
         soft: Give part of the credit for a close call. It tells similar networks apart with fewer images.
         cuda_graphs: On a GPU, replay each training step with one launch.
@@ -75,7 +75,8 @@ class Training(Evaluator):
         if data is None:
             raise UserError("Training needs images. Add `data: CIFAR10` to the config.")
         self.task = task_of(data)
-        self.trained_space = space.scaled(width=self.width, cells_per_stage=self.cells_per_stage)
+        depth = self.cells_per_stage or min(getattr(space, "cells_per_stage", 1), MOST_USUAL_CELLS)
+        self.trained_space = space.scaled(width=self.width, cells_per_stage=depth)
         self.loaders = data.train_dataloader(), data.val_dataloader()
         self.counts = ClassCounts.of(self.loaders[0], self.loaders[1], self.task)
         epochs = self.epochs or min(max(round(USUAL_STEPS / len(self.loaders[0])), 1), MOST_USUAL_EPOCHS)

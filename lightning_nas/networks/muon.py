@@ -7,8 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lightning_nas.hardware import has_bf16
+
 POLYNOMIAL = 3.4445, -4.7750, 2.0315
 ITERATIONS = 3
+FEWEST_ROWS_FOR_BF16 = 128  # smaller matrices take little of a step's time
 
 
 class Muon(torch.optim.SGD):
@@ -46,10 +49,12 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     """The same matrices with their singular values pushed towards 1, by Newton-Schulz iterations."""
     a, b, c = POLYNOMIAL
     x = torch.nn.functional.normalize(matrices, dim=(1, 2))  # type: ignore[arg-type]
+    if x.shape[1] >= FEWEST_ROWS_FOR_BF16 and has_bf16(x.device):
+        x = x.bfloat16()
     for _ in range(ITERATIONS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+    return x.to(matrices.dtype)
 
 
 def _as_matrix(filters: Tensor) -> Tensor:
