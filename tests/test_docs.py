@@ -17,7 +17,7 @@ TESTED_ELSEWHERE = re.compile(r"examples/own-|studies/thesis-|import .*\.(tfreco
 SMALL = {
     "fit": "--model.budget.evaluations 2 --trainer.devices 1",
     "study": "--model.budget.evaluations 3 --seeds 2 --workers 1 --only local-search",
-    "retrain": "--epochs 1",
+    "retrain": "--epochs 1 --trainer.devices 1",
     "cifar10/cpu": "--data.train_images 32 --data.val_images 20",
     "photos.yaml": "--model.evaluator.epochs 1 --model.space.cells_per_stage 1",
 }

@@ -1,5 +1,5 @@
 # A search by real training on CIFAR-10, with no benchmark table, sized for a laptop.
-# Takes 12 to 14 minutes on 2 cores with bf16. On slower machines wall_time ends it first.
+# Takes 12 to 15 minutes on 2 cores with bf16. With large cells or a slower machine, wall_time ends it.
 seed_everything: 0
 model:
   space: NatsTopology
