@@ -7,7 +7,7 @@ run: .venv/.installed
 	$(BIN)/python train.py fit --config quickstart
 
 test: .venv/.installed
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2
 
 lint: .venv/.installed
 	$(BIN)/ruff check
