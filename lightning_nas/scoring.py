@@ -12,6 +12,7 @@ from lightning_nas.hardware import cpu_has, keep_freed_memory
 from lightning_nas.networks.probing import in_fastest_layout, probing
 
 _UNITS_AT_ONCE = 2**14
+_IMAGES_AT_ONCE = 32
 
 
 def naswt(network: nn.Module, images: Tensor) -> float:
@@ -61,7 +62,7 @@ class _Kernel:
         both_on = self.both_on.cpu().double()
         on = both_on.diagonal()
         both_off = self.units - on - on[:, None] + both_on
-        eigenvalues = torch.linalg.eigvalsh(both_on + both_off)
+        eigenvalues = torch.linalg.eigvalsh(both_on + both_off, UPLO="L")
         # The usual test of rank: below this, an eigenvalue is the rounding error of a zero.
         if eigenvalues[0] <= eigenvalues[-1] * len(on) * torch.finfo(torch.float64).eps:
             return -math.inf
@@ -77,9 +78,17 @@ def _marks(rectified: Tensor, images: int) -> Tensor:
 
 
 def _on_together(marks: Tensor) -> Tensor:
+    """Right on and below the diagonal, which is all that is read of a symmetric matrix."""
     # Without VNNI torch multiplies bytes in a plain loop, and it misreads the strides of a single column.
     if marks.is_cpu and cpu_has("avx512_vnni") and marks.shape[1] > 1:
-        return torch._int_mm(marks.view(torch.int8), marks.view(torch.int8).T)
+        counts = marks.new_zeros(len(marks), len(marks), dtype=torch.int32)
+        start = 0
+        for block in marks.view(torch.int8).tensor_split(-(-len(marks) // _IMAGES_AT_ONCE)):
+            counts[start:, start : start + len(block)] = torch._int_mm(
+                marks[start:].view(torch.uint8), block.T
+            )
+            start += len(block)
+        return counts
     # In pieces, which bounds the memory and keeps the counts exact in float32.
     pieces = (piece.float() for piece in marks.split(_UNITS_AT_ONCE, dim=1))
     return sum(((piece @ piece.T).long() for piece in pieces), start=marks.new_zeros((), dtype=torch.int64))

@@ -17,11 +17,12 @@ def probing(network: nn.Module, *, training: bool) -> Iterator[ExitStack]:
     buffers = [(buffer, buffer.clone()) for buffer in network.buffers()]
     with torch.no_grad(), ExitStack() as stack:
         try:
-            network.train(training)
+            if any(mode != training for _, mode in modes):
+                network.train(training)
             yield stack
         finally:
             for module, mode in modes:
-                module.training = mode
+                vars(module)["training"] = mode  # past nn.Module's slow __setattr__
             for buffer, saved in buffers:
                 buffer.copy_(saved)
 
