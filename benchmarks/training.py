@@ -75,7 +75,7 @@ def epoch_seconds(train: Callable[[Iterable], None], batches: Iterable, device: 
 
 def main() -> None:
     parser = argument_parser(__doc__, cells=6, threads=2)
-    parser.add_argument("--steps", type=int, default=4, help=f"batches of {BATCH_SIZE} in an epoch")
+    parser.add_argument("--steps", type=int, default=12, help=f"batches of {BATCH_SIZE} in an epoch")
     parser.add_argument("--accelerator", choices=["cpu", "cuda"], default="cpu", help="where to train")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)

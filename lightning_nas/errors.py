@@ -2,8 +2,10 @@
 
 CEILINGS = {
     "cells_per_stage": 100,
+    "devices": 256,
     "width": 512,
     "workers": 1024,
+    "image_size": 4096,
     **dict.fromkeys(["batch_size", "filters"], 8192),
     **dict.fromkeys(["population_size", "sample_size", "starts", "inner_generations", "trees"], 10_000),
     "seeds": 100_000,
@@ -17,6 +19,11 @@ class UserError(ValueError):
 
 class Interrupted(BaseException):
     """Work was abandoned because the run is stopping. Not an `Exception`, so it never fails a trial."""
+
+
+def trainer_mistake(error: Exception) -> UserError:
+    """Lightning's complaint about its settings, as one paragraph."""
+    return UserError(f"The `trainer` settings need a change. {' '.join(str(error).split())}")
 
 
 def require(condition: object, message: str) -> None:

@@ -19,7 +19,7 @@ from lightning_nas.engine.lobby import in_contact, is_child
 from lightning_nas.engine.loop import METRICS, EvolutionLoop, SearchCallback
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.recorder import Recorder
-from lightning_nas.engine.run_folder import RunFolder
+from lightning_nas.engine.run_folder import LOGS, RunFolder
 from lightning_nas.engine.search import Search
 from lightning_nas.engine.strategy import placement
 from lightning_nas.engine.trials import Trial
@@ -41,7 +41,6 @@ NOT_FOR_A_SEARCH = {
 }
 CLOCK = [0]
 """The one batch of an epoch."""
-LOGS = Path("logs/search")
 
 log = logging.getLogger(__name__)
 # Lightning's only word on why it kills a run whose rank has died.

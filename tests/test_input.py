@@ -115,6 +115,8 @@ def test_paths_may_have_a_tilde_and_spaces(workspace, monkeypatch):
         "fit --config quickstart --model.searcher GeneticAlgorithm --model.searcher.population_size 1e9",
         "fit --config quickstart --model.space NasBench101 --model.space.width 1e6",
         "fit --config quickstart --model.evaluator Naswt --model.evaluator.batch_size 1e6",
+        "fit --config cifar10/cpu --data.batch_size 1e6",
+        "fit --config quickstart --data ImageFolder --data.root . --data.image_size 1e6",
         "study --config studies/guided-batches --seeds 1e9",
     ],
 )

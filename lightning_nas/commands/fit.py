@@ -7,11 +7,11 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from lightning_nas.commands.parsing import DEFAULT_SEARCHER, Parser, logs_folder
+from lightning_nas.commands.parsing import Parser, logs_folder
 from lightning_nas.engine.launchers import default_run_dir
-from lightning_nas.engine.module import SearchModule
+from lightning_nas.engine.module import DEFAULT_SEARCHER, SearchModule
 from lightning_nas.engine.run_folder import RunFolder, newest_run, read_stamp
-from lightning_nas.errors import UserError
+from lightning_nas.errors import UserError, trainer_mistake
 from lightning_nas.quiet import quiet_lightning
 from lightning_nas.trainer import SearchTrainer
 
@@ -54,19 +54,20 @@ class FitCommand(LightningCLI):
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = parser.parse_args(self.arguments)
         if self.config.model.get("searcher") is None:
-            self.config = parser.parse_args([*self.arguments, "--model.searcher", DEFAULT_SEARCHER])
+            # Not as the parser's default, which would hand its settings on to any other searcher.
+            self.config = parser.parse_args([*self.arguments, "--model.searcher", DEFAULT_SEARCHER.__name__])
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         self.checkpoint = (
             None if self.config.ckpt_path in (None, "last") else Path(self.config.ckpt_path).expanduser()
         )
         # Only rank 0 touches the folder, which other machines may not see.
-        self.folder = rank_zero_only(self._choose_folder)() or RunFolder(logs_folder(self.config))
+        self.folder = rank_zero_only(self._choose_folder)() or RunFolder(logs_folder(self.config.config))
         try:
             return super().instantiate_trainer(default_root_dir=self.folder.path)
         except (MisconfigurationException, ValueError) as error:
             self.folder.remove_if_empty()
-            raise _trainer_mistake(error) from error
+            raise trainer_mistake(error) from error
 
     def fit(self) -> None:
         self._fix_batch_size()
@@ -77,11 +78,11 @@ class FitCommand(LightningCLI):
                 self.model, self.datamodule, self.checkpoint, self.parser.dump(self.config, skip_unset=False)
             )
         except MisconfigurationException as error:
-            raise _trainer_mistake(error) from error
+            raise trainer_mistake(error) from error
 
     def _choose_folder(self) -> RunFolder:
         run_dir = self.config.run_dir or self.config.trainer.default_root_dir
-        logs = logs_folder(self.config)
+        logs = logs_folder(self.config.config)
         if self.checkpoint and not run_dir:
             return RunFolder.of_checkpoint(self.checkpoint)
         if self.config.ckpt_path == "last":
@@ -99,10 +100,6 @@ class FitCommand(LightningCLI):
             stored = read_stamp(self.folder.stamp).get("config", {}).get("model.searcher.batch_size")
             self.config[BATCH_SIZE] = stored or self.trainer.world_size
             self.model.searcher.batch_size = self.config[BATCH_SIZE]  # type: ignore[attr-defined]
-
-
-def _trainer_mistake(error: Exception) -> UserError:
-    return UserError(f"The `trainer` settings need a change. {' '.join(str(error).split())}")
 
 
 def main(arguments: list[str]) -> None:

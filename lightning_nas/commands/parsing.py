@@ -4,6 +4,7 @@ import itertools
 from argparse import Action
 from collections.abc import Sequence
 from contextlib import chdir
+from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,10 +16,8 @@ from lightning_nas.commands.config_files import find_config, read_config
 from lightning_nas.commands.mistakes import explain
 from lightning_nas.commands.values import as_meant
 from lightning_nas.engine.module import SearchModule
+from lightning_nas.engine.run_folder import LOGS
 from lightning_nas.errors import UserError
-
-DEFAULT_SEARCHER = "GuidedEvolution"
-"""Filled in after parsing. As the parser's default, it would hand its settings on to any other searcher."""
 
 
 class Parser(LightningArgumentParser):
@@ -75,6 +74,6 @@ def add_search_arguments(parser: LightningArgumentParser) -> None:
     parser.add_subclass_arguments(LightningDataModule, "data", fail_untyped=False)
 
 
-def logs_folder(config: Namespace) -> Path:
-    """Where the runs of a config go by default: named after its first file."""
-    return Path("logs") / (Path(config.config[0]).stem if config.config else "search")
+def logs_folder(configs: Sequence[PathLike[str]] | None) -> Path:
+    """Where runs go by default: named after the first config file."""
+    return LOGS.with_name(Path(configs[0]).stem) if configs else LOGS

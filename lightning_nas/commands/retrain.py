@@ -13,7 +13,7 @@ from jsonargparse import Namespace
 from pytorch_lightning import LightningDataModule, Trainer
 
 from lightning_nas.commands.config_files import find_config, read_config
-from lightning_nas.commands.parsing import Parser
+from lightning_nas.commands.parsing import Parser, logs_folder
 from lightning_nas.engine.budget import Budget
 from lightning_nas.engine.limits import Limits
 from lightning_nas.engine.run_folder import RunFolder, read_stamp
@@ -54,7 +54,7 @@ def main(arguments: list[str]) -> None:
     require_positive(epochs=config.epochs)
 
     parts = parser.instantiate_classes(config)
-    home = run.path if run else Path("logs") / (files[0].stem if files else "search")
+    home = run.path if run else logs_folder(files)
     wall_time = (
         parts.wall_time if parts.epochs or parts.wall_time is not None else parts.model.budget.wall_time
     )

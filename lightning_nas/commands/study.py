@@ -5,15 +5,11 @@ from typing import Any
 import yaml
 from jsonargparse import Namespace
 
-from lightning_nas.commands.parsing import (
-    DEFAULT_SEARCHER,
-    Parser,
-    add_search_arguments,
-    logs_folder,
-)
+from lightning_nas.commands.parsing import Parser, add_search_arguments, logs_folder
 from lightning_nas.commands.report import report_study
 from lightning_nas.commands.runner import standalone_runner
 from lightning_nas.cores import available_cores
+from lightning_nas.engine.module import DEFAULT_SEARCHER
 from lightning_nas.engine.run_folder import locked, new_version
 from lightning_nas.engine.settings import config_settings
 from lightning_nas.errors import UserError, require, require_positive
@@ -77,7 +73,7 @@ def main(arguments: list[str]) -> None:
         methods = _methods(config, yaml.safe_load(text))
     alone = config.accelerator != "cpu" or any(method.module.limits.latency_ms for method in methods)
 
-    logs = logs_folder(config)
+    logs = logs_folder(config.config)
     folder = StudyFolder(config.run_dir or new_version(logs))
     seeds = range(config.first_seed, config.first_seed + config.seeds)
     print(f"{len(methods)} methods, {len(seeds)} seeds each")
@@ -108,7 +104,7 @@ def _methods(config: Namespace, plain: dict[str, Any]) -> list[Method]:
                     not (isinstance(value, dict) and "init_args" in value and "class_path" not in value),
                     f"`{part}` is replaced whole, so give its class_path too.",
                 )
-            model["searcher"] = model["searcher"] or DEFAULT_SEARCHER
+            model["searcher"] = model["searcher"] or DEFAULT_SEARCHER.__name__
             parsed = parser.parse_object({"model": model, "data": plain.get("data")})
             if config.start:
                 require(

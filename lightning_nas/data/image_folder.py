@@ -15,7 +15,7 @@ from lightning_nas.data.cache import SMALLEST_SIZE, Decoded
 from lightning_nas.data.images import Contents, Images
 from lightning_nas.data.listing import Entry, list_images, some
 from lightning_nas.data.splitting import TRAIN, Catalogue
-from lightning_nas.errors import UserError, require
+from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.task import Task
 
 
@@ -39,6 +39,7 @@ class ImageFolder(Images):
             image_size is None or image_size >= SMALLEST_SIZE,
             f"The data's image_size must be at least {SMALLEST_SIZE}, not {image_size}.",
         )
+        require_positive(image_size=image_size)
         try:
             self._group_pattern = re.compile(unicodedata.normalize("NFC", groups)) if groups else None
         except re.error as error:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lightning_nas.data.batches import Batches, Pixels, TrainingBatches
 from lightning_nas.data.splitting import TEST, TRAIN, VAL, Catalogue, Split, cut, shuffled
-from lightning_nas.errors import require
+from lightning_nas.errors import require, require_positive
 from lightning_nas.task import Task
 
 
@@ -64,6 +64,7 @@ class Images(LightningDataModule, ABC):
                 value is None or value >= least, f"The data's {name} must be at least {least}, not {value}."
             )
         require(split_seed < 2**32, f"The data's split_seed must be below {2**32}, not {split_seed}.")
+        require_positive(batch_size=batch_size)
         # `setup` fills in the two that depend on the images.
         self.batch_size = cast(int, batch_size)
         self.shift = cast(int, shift)

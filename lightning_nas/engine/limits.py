@@ -44,6 +44,13 @@ class Limits:
                 f"latency_device {self.latency_device!r} is not on this machine. Name one that is, as cpu."
             ) from None
 
+    def measure_latency(self, network: nn.Module, task: Task) -> float:
+        """Milliseconds for one image. The network is moved to `latency_device`."""
+        measure, device = self.latency_function or median_latency_ms, self.latency_device
+        with seeded(0):
+            image = torch.randn(1, task.channels, task.image_size, task.image_size)
+            return float(measure(network.eval().to(device), image.to(device)))
+
 
 class Gate:
     """Applies limits to the architectures of one search."""
@@ -126,14 +133,9 @@ class Gate:
     def _latency(self, genome: Genomes) -> float:
         architecture, task = self.space.architecture(genome), self.task
         if architecture.text not in self.latencies:
-            measure = self.limits.latency_function or median_latency_ms
             with seeded(0):
-                network = self.space.build(architecture, *task).eval()
-                image = torch.randn(1, task.channels, task.image_size, task.image_size)
-                device = self.limits.latency_device
-                latency = self.latencies[architecture.text] = float(
-                    measure(network.to(device), image.to(device))
-                )
+                network = self.space.build(architecture, *task)
+            latency = self.latencies[architecture.text] = self.limits.measure_latency(network, task)
             if self._journal:
                 self._journal.append({"architecture": architecture.text, "latency_ms": latency})
         return self.latencies[architecture.text]

@@ -20,6 +20,7 @@ from lightning_nas.spaces import Space
 from lightning_nas.tables import open_table
 from lightning_nas.task import Task
 
+DEFAULT_SEARCHER = GuidedEvolution
 SIGNAL_BATCH_SIZE = 32
 
 
@@ -51,7 +52,7 @@ class SearchModule(LightningModule):
         super().__init__()
         require(0 <= seed < 2**32, f"The seed must be a whole number from 0 to {2**32 - 1}, not {seed}.")
         self.space = space
-        self.searcher = searcher or GuidedEvolution()
+        self.searcher = searcher or DEFAULT_SEARCHER()
         self.evaluator = evaluator
         self.budget = budget
         self.limits = limits

@@ -3,21 +3,22 @@
 import itertools
 import json
 import logging
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-import torch
 from filelock import FileLock, Timeout
 
 from lightning_nas.engine.full_disk import explaining_full_disk
 from lightning_nas.engine.journal import Journal
 from lightning_nas.errors import UserError, require
 from lightning_nas.files import replacing
+from lightning_nas.tensor_files import read_tensors
 
 FORMAT_VERSION = 1
+LOGS = Path("logs/search")
+"""Holds the runs that have no folder of their own, and no config to be named after."""
 log = logging.getLogger(__name__)
 
 
@@ -126,13 +127,8 @@ def locked(folder: Path) -> Iterator[None]:
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """The search's part of a checkpoint, or nothing if the file has none or cannot be read."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():  # torch ignores the checksums
-                return {}
-        return torch.load(path, weights_only=True, map_location="cpu")["loops"]["fit_loop"]["state_dict"][
-            "search"
-        ]
-    except Exception:
+        return read_tensors(path)["loops"]["fit_loop"]["state_dict"]["search"]
+    except (OSError, LookupError, TypeError):
         return {}
 
 

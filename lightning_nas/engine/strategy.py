@@ -7,7 +7,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEn
 from pytorch_lightning.strategies import DDPStrategy
 
 from lightning_nas.engine.launchers import launched_ranks
-from lightning_nas.errors import require
+from lightning_nas.errors import require, require_positive
 
 
 class PopulationStrategy(DDPStrategy):
@@ -36,6 +36,7 @@ def placement(settings: dict[str, Any]) -> dict[str, Any]:
         devices = launched[1] if devices == "auto" else devices
     accelerator = settings.get("accelerator", "auto")
     each = Trainer(accelerator=accelerator, devices=devices, barebones=True).num_devices
+    require_positive(devices=each)
     if launched:
         require(
             (nodes, each) == launched,

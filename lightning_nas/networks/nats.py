@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from lightning_nas.networks.layers import classifier, conv_norm, total
+from lightning_nas.networks.layers import classifier, conv_norm, relu_conv_norm, total
 from lightning_nas.networks.pooling import AveragePool
 from lightning_nas.networks.skeleton import stage_widths, stem
 
@@ -96,7 +96,7 @@ class Reduction(nn.Module):
     def __init__(self, in_width: int, out_width: int) -> None:
         super().__init__()
         self.residual = nn.Sequential(
-            _relu_conv_norm(in_width, out_width, 3, stride=2), _relu_conv_norm(out_width, out_width, 3)
+            relu_conv_norm(in_width, out_width, 3, stride=2), relu_conv_norm(out_width, out_width, 3)
         )
         # Rounding up, as the strided convolution does, lets odd image sizes through.
         self.shortcut = nn.Sequential(
@@ -116,13 +116,9 @@ def edge_module(operation: EdgeOperation, in_width: int, out_width: int) -> nn.M
                 nn.Identity() if in_width == out_width else nn.Sequential(*conv_norm(in_width, out_width, 1))
             )
         case "nor_conv_1x1":
-            return _relu_conv_norm(in_width, out_width, 1)
+            return relu_conv_norm(in_width, out_width, 1)
         case "nor_conv_3x3":
-            return _relu_conv_norm(in_width, out_width, 3)
+            return relu_conv_norm(in_width, out_width, 3)
         case "avg_pool_3x3":
             return AveragePool()
     raise ValueError(f"NATS-Bench has no operation {operation!r}")
-
-
-def _relu_conv_norm(in_width: int, out_width: int, kernel: int, stride: int = 1) -> nn.Module:
-    return nn.Sequential(nn.ReLU(), *conv_norm(in_width, out_width, kernel, stride))

@@ -10,15 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from lightning_nas.errors import UserError, require
-from lightning_nas.networks.layers import conv_norm
+from lightning_nas.networks.layers import conv_norm, relu_conv_norm
 from lightning_nas.networks.nats import EdgeOperation, edge_module
 from lightning_nas.networks.pooling import MaxPool
 from lightning_nas.networks.size import measure_size
 from lightning_nas.task import Task
 
 
-def _convolution(channels: int, kernel: int) -> nn.Module:
-    return nn.Sequential(nn.ReLU(), *conv_norm(channels, channels, kernel))
+def _conv5x5(channels: int) -> nn.Module:
+    return relu_conv_norm(channels, channels, 5)
 
 
 def _separable(channels: int, kernel: int, dilation: int = 1) -> nn.Module:
@@ -36,7 +36,7 @@ BUILT_IN: dict[str, EdgeOperation] = {
     "skip": "skip_connect",
     "conv1x1": "nor_conv_1x1",
     "conv3x3": "nor_conv_3x3",
-    "conv5x5": partial(_convolution, kernel=5),
+    "conv5x5": _conv5x5,
     "sep_conv3x3": partial(_separable, kernel=3),
     "sep_conv5x5": partial(_separable, kernel=5),
     "dil_conv3x3": partial(_separable, kernel=3, dilation=2),

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from lightning_nas.engine.launchers import requeue, stop_signals
 from lightning_nas.errors import require
-from lightning_nas.retraining.model_file import write_tensors
+from lightning_nas.tensor_files import write_tensors
 
 
 class ExitOnSignal(Callback):

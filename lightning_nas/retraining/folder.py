@@ -8,7 +8,7 @@ from typing import Any
 from lightning_nas.engine.run_folder import read_stamp
 from lightning_nas.engine.settings import first_change
 from lightning_nas.errors import require
-from lightning_nas.retraining.model_file import read_tensors
+from lightning_nas.tensor_files import read_tensors
 
 log = logging.getLogger(__name__)
 

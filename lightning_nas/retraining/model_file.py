@@ -1,7 +1,5 @@
 """The trained model as one file, which holds only tensors, text and numbers."""
 
-import io
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,11 +7,11 @@ from typing import Any
 import torch
 
 from lightning_nas.errors import UserError, require
-from lightning_nas.files import replacing
 from lightning_nas.networks import operations
 from lightning_nas.retraining.classifier import Classifier
 from lightning_nas.spaces import CellSpace, NasBench101, NatsSize, NatsTopology, Space
 from lightning_nas.task import Task
+from lightning_nas.tensor_files import read_tensors, write_tensors
 
 FORMAT_VERSION = 1
 SPACES = {space.__name__: space for space in (CellSpace, NasBench101, NatsSize, NatsTopology)}
@@ -60,25 +58,6 @@ def describe_space(space: Space, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def write_model(path: Path, content: Mapping[str, Any]) -> None:
     write_tensors(path, {"format_version": FORMAT_VERSION, **content})
-
-
-def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
-    # Through memory, since torch reports a full disk as an obscure RuntimeError.
-    torch.save(content, buffer := io.BytesIO())
-    with replacing(path) as scratch:
-        scratch.write_bytes(buffer.getbuffer())
-
-
-def read_tensors(path: Path) -> dict[str, Any]:
-    """Nothing, if the file is damaged or holds more than data."""
-    with path.open("rb") as file:
-        try:
-            if zipfile.ZipFile(file).testzip():  # torch ignores the checksums
-                return {}
-            file.seek(0)
-            return dict(torch.load(file, weights_only=True, map_location="cpu"))
-        except Exception:  # A broken pickle can raise nearly anything.
-            return {}
 
 
 def _is_built_in(space: str, settings: Mapping[str, Any] | None) -> bool:

@@ -7,8 +7,6 @@ import torch
 from torch import Tensor
 
 from lightning_nas.engine.limits import Limits
-from lightning_nas.fitting import seeded
-from lightning_nas.networks.latency import median_latency_ms
 from lightning_nas.networks.size import measure_size
 from lightning_nas.retraining.classifier import Classifier
 
@@ -48,14 +46,11 @@ def final_test(
 def measure_limits(model: Classifier, limits: Limits) -> dict[str, Any]:
     """As the search measures them: on the network, without the preprocessing."""
     params, flops = measure_size(model.network, model.task)
-    _, channels, size = model.task
-    device, measure = limits.latency_device, limits.latency_function or median_latency_ms
-    with seeded(0):
-        latency = float(measure(model.network.to(device), torch.randn(1, channels, size, size).to(device)))
+    latency = limits.measure_latency(model.network, model.task)
     measured = {"params": params, "flops": flops, "latency_ms": latency}
     bounds = {name: bound for name in measured if (bound := getattr(limits, name))}
     broken = [name for name, bound in bounds.items() if measured[name] > bound]
-    return measured | {"latency_device": device, "limits": bounds, "broken_limits": broken}
+    return measured | {"latency_device": limits.latency_device, "limits": bounds, "broken_limits": broken}
 
 
 def result_lines(result: Mapping[str, Any]) -> dict[str, str]:

@@ -17,7 +17,7 @@ from torch import nn
 
 from lightning_nas.data import ClassCounts
 from lightning_nas.engine.launchers import launched_ranks
-from lightning_nas.errors import UserError
+from lightning_nas.errors import UserError, require_positive, trainer_mistake
 from lightning_nas.fitting import default_precision, seeded
 from lightning_nas.hardware import keep_freed_memory, repeatable_kernels
 from lightning_nas.networks.candidate import Candidate
@@ -51,9 +51,8 @@ class FullTraining:
             self.options["precision"] = self.options["precision"] or default_precision(self.device)
             trainer = self._new_trainer()
         except (MisconfigurationException, ValueError) as error:
-            raise UserError(
-                f"The `trainer` settings need a change. {' '.join(str(error).split())}"
-            ) from error
+            raise trainer_mistake(error) from error
+        require_positive(devices=trainer.num_devices)
         self.leads, self.world_size = trainer.is_global_zero, trainer.world_size
 
     def setup(self, build: Callable[[], nn.Module], data: LightningDataModule, task: Task) -> None:
