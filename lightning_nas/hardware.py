@@ -35,7 +35,8 @@ def keep_freed_memory() -> None:
     """
     if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # The most that every version accepts.
+        for megabytes in (32, 128):  # Older versions refuse the second. Any more would raise the peak.
+            mallopt(_M_MMAP_THRESHOLD, megabytes << 20)
         mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
