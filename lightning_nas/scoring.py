@@ -81,12 +81,10 @@ def _on_together(marks: Tensor) -> Tensor:
     """Right on and below the diagonal, which is all that is read of a symmetric matrix."""
     # Without VNNI torch multiplies bytes in a plain loop, and it misreads the strides of a single column.
     if marks.is_cpu and cpu_has("avx512_vnni") and marks.shape[1] > 1:
+        marks, start = marks.view(torch.int8), 0
         counts = marks.new_zeros(len(marks), len(marks), dtype=torch.int32)
-        start = 0
-        for block in marks.view(torch.int8).tensor_split(-(-len(marks) // _IMAGES_AT_ONCE)):
-            counts[start:, start : start + len(block)] = torch._int_mm(
-                marks[start:].view(torch.uint8), block.T
-            )
+        for block in marks.tensor_split(math.ceil(len(marks) / _IMAGES_AT_ONCE)):
+            counts[start:, start : start + len(block)] = torch._int_mm(marks[start:], block.T)
             start += len(block)
         return counts
     # In pieces, which bounds the memory and keeps the counts exact in float32.

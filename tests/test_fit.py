@@ -59,7 +59,10 @@ def test_quickstart(workspace):
         f"validation_accuracy/{a}_by_{b}" for a in ("best", "mean") for b in ("evaluations", "cost_seconds")
     }
     assert set(tags["scalars"]) == curves | {"surrogate/rank_correlation"}
-    assert (tags["histograms"], tags["images"]) == (["validation_accuracy/generation"], ["best_cell"])
+    assert (tags["histograms"], tags["images"]) == (
+        ["validation_accuracy/generation"],
+        ["validation_accuracy/best_cell"],
+    )
 
     run("report", "--run_dir", run_dir)
     assert best["architecture"] in (run_dir / "report/index.html").read_text()

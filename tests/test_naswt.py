@@ -85,6 +85,13 @@ def test_equals_the_plain_formula(name, bytes_allowed, monkeypatch):
     assert naswt(network, images) == pytest.approx(plain_naswt(network, images), abs=1e-2)
 
 
+@pytest.mark.parametrize("count", [32, 33, 100])
+def test_the_kernels_blocks_fit_together(count):
+    images = torch.randn(count, 500)
+    network = nn.Sequential(nn.ReLU())
+    assert naswt(network, images) == pytest.approx(plain_naswt(network, images), abs=1e-9)
+
+
 def test_a_kernel_worked_by_hand():
     # Each row agrees with itself in three places and with the other in one.
     assert naswt(nn.ReLU(), torch.tensor([[1.0, 0, 2], [3, 1, -1]])) == pytest.approx(math.log(3 * 3 - 1 * 1))

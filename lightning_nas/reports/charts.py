@@ -75,5 +75,5 @@ class Charts(SearchCallback):
             space = search.problem.space
             picture = np.asarray(draw_cell(space, space.parse(trial.architecture)))
             for board in self.boards:
-                board.add_image("best_cell", picture, len(search.trials), dataformats="HWC")
+                board.add_image(f"{self.group}/best_cell", picture, len(search.trials), dataformats="HWC")
             self.drawn, self.drawn_at = trial, search.elapsed

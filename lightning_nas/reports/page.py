@@ -22,7 +22,7 @@ nav a { margin-right: 1.25rem; display: inline-block; }
 .sheet { flex: 0 0 100%; min-width: 0; }
 .scroll { overflow: auto; }
 .long { max-height: 32rem; }
-img { width: calc(50% - 1rem); max-height: 30rem; object-fit: contain; object-position: left top; }
+img { width: calc(50% - 1rem); max-height: 30rem; object-fit: scale-down; object-position: left top; }
 @media (max-width: 900px) { img { width: 100%; } }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums; }
 th, td { padding: .3rem .75rem; text-align: right; vertical-align: top; border-bottom: 1px solid #eee; }
