@@ -277,6 +277,10 @@ def test_a_start_by_naswt_is_charged(config, workspace, monkeypatch):
         (["--trainer.strategy", "ddp_spawn"], "Use auto"),
         (["--trainer.callbacks", "EarlyStopping", "--trainer.callbacks.monitor", "val_loss"], "best_fitness"),
         (["--model.budget", 50], "group of settings"),
+        (["--model.evaluator", "Training", "--model.evaluator.recipe", 1], "evaluator.recipe is a group"),
+        (["--trainer.precision", "fp16"], "16-mixed"),
+        (["--run-dir", "x"], "Did you mean run_dir"),
+        (["photos.yaml"], "follows --config"),
         (["--config", ROOT / "configs/studies/baselines-cifar10.yaml"], "`study`"),
         (["--trainer.devices", 0], "devices"),
         (["--ckpt_path", "last"], "no run to continue"),
@@ -289,6 +293,19 @@ def test_a_mistake_gets_one_paragraph_before_any_work(workspace, mistake, messag
         run("fit", "--config", QUICKSTART, *mistake)
     assert "\n" not in str(exit_info.value)
     assert not list(workspace.glob("logs/*/*"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("model: {budget: 4}", "model.budget is a group"),
+        ("data: {class_path: ImageFolder, init_args: photos}", "init_args of data are not a mapping"),
+    ],
+)
+def test_a_value_in_place_of_a_mapping_is_named(workspace, text, message):
+    (workspace / "slip.yaml").write_text(text)
+    with pytest.raises(SystemExit, match=message):
+        run("fit", "--config", QUICKSTART, "--config", "slip.yaml")
 
 
 def test_score(workspace, capsys):

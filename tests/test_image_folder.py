@@ -140,7 +140,7 @@ def test_an_untidy_folder_works(root, tmp_path, monkeypatch, caplog):
         ({}, [[8, 8], [1, 1], [1, 1]]),
         ({"Validation/a": 2, "Validation/b": 3}, [[9, 9], [2, 3], [1, 1]]),
         ({"TEST/b": 4, "val": 0}, [[9, 9], [1, 1], [0, 4]]),
-        ({"valid/a": 2, "test/a": 1, "test/b": 1}, [[10, 10], [2, 0], [1, 1]]),
+        ({"valid/a": 2, "valid/b": 1, "test/a": 1}, [[10, 10], [2, 1], [1, 0]]),
     ],
 )
 def test_given_parts_are_kept_and_missing_ones_cut(tmp_path, given, expected):
@@ -149,6 +149,7 @@ def test_given_parts_are_kept_and_missing_ones_cut(tmp_path, given, expected):
 
 def test_a_class_may_be_called_train(tmp_path):
     assert ready(fill(tmp_path / "root", {"bus": 3, "train": 3})).class_names == ["bus", "train"]
+    assert ready(fill(tmp_path / "toys", {"test tube": 3, "toy train/old": 3})).task.num_classes == 2
 
 
 @pytest.mark.parametrize(
@@ -162,6 +163,8 @@ def test_a_class_may_be_called_train(tmp_path):
         ({"train/a": 3, "train/b": 3, "test/new": 1}, "test/new"),
         ({"train/a": 3, "train/b": 3, "test": 1}, "test/0.png has no class"),
         ({"a": 3, "b": 3, "test/a": 1}, "beside"),
+        ({"train/a": 3, "train/b": 3, "val/a": 1}, "val folder has no images of b"),
+        ({"seg_train/a": 3, "seg_train/b": 3, "seg_test/a": 3}, "seg_test and seg_train could be classes"),
     ],
 )
 def test_a_bad_layout_is_explained(tmp_path, folders, words):
@@ -214,6 +217,20 @@ def test_copies_stay_together_without_groups(root):
     for path in list(root.glob("cat/*")):
         shutil.copy(path, path.with_stem(f"{path.stem} copy"))
     assert sum(map(len, contents(ready(root)))) == 40
+
+
+def test_a_file_in_two_classes_is_named(root, caplog):
+    shutil.copy(root / "cat/3.png", root / "dog/copy.png")
+    ready(root)
+    assert "cat/3.png = dog/copy.png" in caplog.text
+
+
+def test_all_broken_images_are_named_at_once(root):
+    names = [f"cat/{number}.png" for number in range(8)]
+    for name in names:
+        (root / name).write_bytes(b"broken")
+    message = refusal(root)
+    assert all(name in message for name in names)
 
 
 def test_given_parts_cannot_leak(tmp_path, caplog):

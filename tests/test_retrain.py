@@ -359,3 +359,24 @@ def test_the_model_resizes_as_the_training_did(tmp_path):
 def test_the_digits_example(workspace, capsys):
     runpy.run_path(ROOT / "examples/digits/run.py")["main"](images=150, evaluations=1, epochs=1)
     assert "onnxruntime and PyTorch agree" in capsys.readouterr().out
+
+
+def test_a_search_says_what_images_it_found(config, capsys):
+    run("fit", "--config", config)
+    expected = "3 classes (blue, grün, red) at 8 pixels; 16 to train, 7 to validate, 7 kept for the test"
+    assert expected in capsys.readouterr().out
+
+
+def test_a_deleted_model_is_missed_and_written_again(config, workspace):
+    run(*command(config, "out"))
+    shutil.copytree("out", "before")
+    (workspace / "out/model.pt").unlink()
+    with pytest.raises(SystemExit, match=r"model\.pt is missing"):
+        run(*command(config, "out"))
+    (workspace / "out/result.json").unlink()
+    run(*command(config, "out"))
+    assert_same_weights("out", "before")
+    with pytest.raises(UserError, match="is a folder"):
+        lightning_nas.load("out")
+    with pytest.raises(UserError, match="takes the paths"):
+        lightning_nas.load("out/model.pt").predict(Image.new("RGB", (8, 8)))

@@ -21,11 +21,13 @@ KINDS = {
     "data": LightningDataModule,
 }
 NOISE = re.compile(
-    r"Does not validate|Subtypes:|Errors:|Given value|Expected a (<class 'NoneType'>|path but)"
+    r"Does not validate|Subtypes:|Errors:|Given value|Problem with given class_path '[\w.]+':$"
+    r"|Expected a (<class 'NoneType'>|path but)"
 )
 KEY = re.compile(r'Parser key "([^"]+)":')
-UNKNOWN_KEY = re.compile(r"(?:[Oo]ption '|unrecognized arguments: --)([\w.]+)")
+UNKNOWN_KEY = re.compile(r"(?:[Oo]ption '|unrecognized arguments: --)([\w.-]+)")
 UNKNOWN_CLASS = re.compile(r"Expected a dot import path string: (\S*)")
+TYPES = {"int": "a whole number", "float": "a number", "bool": "true or false", "str": "text"}
 
 
 def explain(complaint: str, options: Iterable[str]) -> str:
@@ -39,7 +41,13 @@ def explain(complaint: str, options: Iterable[str]) -> str:
     if re.search(r"Option '(methods|seeds)\b", cause):
         return "This is the config of a study. Run it with `study` in place of `fit`."
     if "Unable to load config" in cause and path:
-        return f"{path[0]} is a group of settings. Name one of them, as in `--{path[0]}.SETTING VALUE`."
+        return is_a_group(".".join(dict.fromkeys(path)))
+    if "has no attribute 'keys'" in cause:
+        return f"The init_args of {key} are not a mapping. Name each, as in `init_args: {{SETTING: VALUE}}`."
+    if key == "trainer.precision":
+        return f"{key} is not understood. Choose from 32-true, bf16-mixed and 16-mixed."
+    if bare := re.match(r"unrecognized arguments: ([^-]\S*)", cause):
+        return f"{bare[1]} has no option before it. A config follows --config, and a run's folder --run_dir."
     if "Option 'class_path'" in cause:
         return f"Beside the class_path of {key}, its settings belong under `init_args`. Move them there."
     if unknown := UNKNOWN_KEY.search(cause):
@@ -55,8 +63,16 @@ def explain(complaint: str, options: Iterable[str]) -> str:
     if kind and "is abstract" in cause:
         return f"{key} has settings, but no class. Name the class first, as in `--{key} CLASS`."
     if "arguments are required" in cause:
-        return f"{cause.capitalize()}. Give them as options, or in a YAML file after --config."
-    cause = re.sub(
-        r"a <class '(?:[\w.]+\.)?(\w+)'>|a typing\.Literal", lambda match: match[1] or "one of ", cause
-    )
+        return (
+            f"{cause.capitalize()}. Give them as options, or in a YAML file after --config, such as the "
+            "config.yaml of a folder that you want to continue."
+        )
+    if not key and cause.endswith("."):  # our own message, from an optional part's constructor
+        return cause
+    cause = re.sub(r"a <class '(?:[\w.]+\.)?(\w+)'>", lambda match: TYPES.get(match[1], match[1]), cause)
+    cause = cause.replace("a typing.Literal", "one of ")
     return f"{key + ': ' if key else ''}{cause.rstrip('.')}. Correct it in the config or on the command line."
+
+
+def is_a_group(key: str) -> str:
+    return f"{key} is a group of settings. Name one of them, as in `--{key}.SETTING VALUE`."

@@ -13,11 +13,11 @@ from pytorch_lightning import LightningDataModule
 from pytorch_lightning.cli import LightningArgumentParser
 
 from lightning_nas.commands.config_files import find_config, read_config
-from lightning_nas.commands.mistakes import explain
+from lightning_nas.commands.mistakes import explain, is_a_group
 from lightning_nas.commands.values import as_meant
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.run_folder import LOGS
-from lightning_nas.errors import UserError
+from lightning_nas.errors import UserError, require
 
 
 class Parser(LightningArgumentParser):
@@ -47,6 +47,7 @@ class Parser(LightningArgumentParser):
         for group in ("model.budget", "model.limits"):
             if group in config and config[group] is None:  # as when all its lines are commented out
                 config[group] = Namespace()
+            require(isinstance(config.get(group, {}), Namespace | dict), is_a_group(group))
         try:
             return self.instantiate(config, *args, **kwargs)
         except ValueError as error:

@@ -7,7 +7,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -74,9 +74,17 @@ def _facts_type(channels: int) -> np.dtype:
 
 def _shape_of(paths: list[Path], size: int | None) -> Shape:
     if size is None:
-        typical = median_low(map(shorter_side, paths[:: math.ceil(len(paths) / _SIZES_SAMPLED)]))
+        sampled = paths[:: math.ceil(len(paths) / _SIZES_SAMPLED)]
+        typical = median_low(list(_of_readable(shorter_side, sampled)) or [0])
         size = min(max(typical, SMALLEST_SIZE), LARGEST_INFERRED_SIZE)
-    return size, size, 1 if all(map(is_grey, paths)) else 3
+    return size, size, 1 if all(_of_readable(is_grey, paths)) else 3
+
+
+def _of_readable(question: Callable[[Path], int], paths: list[Path]) -> Iterator[int]:
+    """Broken images are left to the decoding, which names them all at once."""
+    for path in paths:
+        with suppress(UserError):
+            yield question(path)
 
 
 def _write(cache: Path, header: dict[str, object], paths: list[Path], shape: Shape) -> None:
@@ -109,7 +117,8 @@ def _write_images(file: BinaryIO, paths: list[Path], shape: Shape) -> None:
             facts.append(image[1:])
     if broken:
         first, *others = broken
-        raise UserError(f"{broken[first]} The same goes for {some(others)}.") if others else broken[first]
+        also = f" The same goes for {some(others, most=100)}." if others else ""
+        raise UserError(f"{broken[first]}{also}")
     file.write(np.array(facts, _facts_type(shape[2])).tobytes())
 
 

@@ -59,6 +59,7 @@ class ImageFolder(Images):
         entries, group_names = [entries[row] for row in used], group_names[used]
         checksums, self._moments = decoded.facts["checksum"][used], decoded.facts["moments"][used]
         _check_groups(entries, group_names)
+        _warn_of_contradictions(entries, checksums)
         names, labels = np.unique([entry.class_name for entry in entries], return_inverse=True)
         self.class_names = names.tolist()
         _, size, channels = decoded.pixels.image_shape
@@ -115,6 +116,13 @@ def _without_leaks(entries: list[Entry], checksums: np.ndarray) -> np.ndarray:
             f"Not used, because val or test has the same file: {some(copies)}."
         )
     return np.flatnonzero(~leaks)
+
+
+def _warn_of_contradictions(entries: list[Entry], checksums: np.ndarray) -> None:
+    firsts: dict[bytes, Entry] = {}
+    pairs = [(firsts.setdefault(key, entry), entry) for entry, key in zip(entries, checksums, strict=True)]
+    if clashes := [f"{a.name} = {b.name}" for a, b in pairs if a.class_name != b.class_name]:
+        logging.getLogger(__name__).warning(f"The same file is in two classes: {some(clashes)}.")
 
 
 def _check_groups(entries: list[Entry], group_names: np.ndarray) -> None:

@@ -11,6 +11,7 @@ from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
 from lightning_nas.data.batches import Batches, Pixels, TrainingBatches
+from lightning_nas.data.listing import some
 from lightning_nas.data.splitting import TEST, TRAIN, VAL, Catalogue, Split, cut, shuffled
 from lightning_nas.errors import require, require_positive
 from lightning_nas.task import Task
@@ -118,13 +119,22 @@ class Images(LightningDataModule, ABC):
         require(
             count <= available,
             f"A batch of {count} images is needed, but the data has {available} to train on. "
-            "Lower the batch size, or raise the data's train_images.",
+            "Lower the batch_size that NASWT is given, or use more images.",
         )
         chosen = np.random.default_rng(seed).choice(available, count, replace=False)
         [(images, _)] = replace(
             training, pixels=training.pixels[chosen], labels=training.labels[chosen], batch_size=count
         )
         return images
+
+    @property
+    def description(self) -> str:
+        train, val, test = (len(labels) for _, labels in self._parts)
+        names = [name if name.isprintable() else ascii(name) for name in self.class_names]
+        return (
+            f"{len(names)} classes ({some(names)}) at {self.task.image_size} pixels; "
+            f"{self.train_images or train:,} to train, {val:,} to validate, {test:,} kept for the test"
+        )
 
     def _arrange(self, contents: Contents) -> None:
         labels = contents.catalogue.labels.astype(np.int64)

@@ -28,7 +28,11 @@ class Entry(NamedTuple):
 
 def list_images(root: Path) -> list[Entry]:
     """Sorted by name. Each class has training images."""
-    require(root.is_dir(), f"The data's root {root} is not a folder. Name one with a folder for each class.")
+    require(
+        root.is_dir(),
+        f"The data's root {root.absolute()} is not a folder. As --data.root, name one with a folder for each "
+        "class.",
+    )
     try:
         found = sorted((_composed(path.relative_to(root).as_posix()), path) for path in _images_in(root))
         require(found, f"There are no images in {root}. It needs a folder of images for each class.")
@@ -41,13 +45,15 @@ def list_images(root: Path) -> list[Entry]:
         raise UserError(f"{error.filename} cannot be read ({error.strerror}). Mend or remove it.") from error
     entries = [_entry(name, path, in_parts) for name, path in found if "/" in name]
     _check_classes(root, classes, entries)
+    if not in_parts:
+        _check_no_parts_in_disguise(root, entries)
     if loose := [name for name, _ in found if "/" not in name]:
         logging.getLogger(__name__).warning(f"Not used, because in no class's folder: {some(loose)}.")
     return entries
 
 
-def some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+def some(names: list[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _images_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -109,6 +115,24 @@ def _check_classes(root: Path, classes: dict[str, Path], entries: list[Entry]) -
         len(trained) >= 2,
         f"{root} has {f'only the class {min(trained)!r}' if trained else 'no class folders'}, and at least "
         "two are needed. Name the folder that directly holds a folder for each class.",
+    )
+    validated = {entry.class_name for entry in entries if entry.part == VAL}
+    require(
+        not validated or validated == trained,
+        f"In {root}, the val folder has no images of {some(sorted(trained - validated))}, so a search could "
+        "not judge all classes. Add some, or move its images into train, from which a share is then cut.",
+    )
+
+
+def _check_no_parts_in_disguise(root: Path, entries: list[Entry]) -> None:
+    """Folders such as seg_train and seg_test, with subfolders, would otherwise be learnt as two classes."""
+    nested = {entry.class_name for entry in entries if entry.name.count("/") > 1}
+    hints = {part: name for name in nested for part in map(_part_of, re.findall("[a-z]+", name.lower()))}
+    names = sorted({name for part, name in hints.items() if part is not None})
+    require(
+        len(names) < 2,
+        f"In {root}, {' and '.join(names)} could be classes, or parts of the data set. Call parts train, val "
+        "and test, or give classes names without those words.",
     )
 
 

@@ -7,10 +7,10 @@ import torch
 from pytorch_lightning import LightningDataModule, LightningModule
 from torch import Tensor, nn
 
-from lightning_nas.data import make_ready, task_of
+from lightning_nas.data import Images, make_ready, task_of
 from lightning_nas.engine.budget import Budget
 from lightning_nas.engine.limits import Limits
-from lightning_nas.engine.settings import object_settings
+from lightning_nas.engine.settings import FINGERPRINT, object_settings
 from lightning_nas.engine.trials import Trial
 from lightning_nas.errors import require
 from lightning_nas.evaluators import Evaluator, Naswt, TableLookup
@@ -72,6 +72,7 @@ class SearchModule(LightningModule):
         if data is not None:
             make_ready(data)
         self.fingerprint: str | None = getattr(data, "fingerprint", None)
+        self.data_description = data.description if isinstance(data, Images) else None
         self.evaluator.setup(self.space, data, runner)
         table = self.evaluator.table
         require(
@@ -100,7 +101,7 @@ class SearchModule(LightningModule):
             "the space": self.space.name,
             "the list of the space's operations": ", ".join(self.space.operations),
             "the searcher": type(self.searcher).__name__,
-            "the images' fingerprint": self.fingerprint,
+            FINGERPRINT: self.fingerprint,
             "the fitness": self.evaluator.fitness_name,
             "the content of model.evaluator.table": f"{table.dataset} {table.digest}" if table else None,
         }

@@ -10,6 +10,7 @@ from lightning_nas.surrogates import Surrogate
 
 MAY_CHANGE = re.compile(r"model\.(budget\..*|report_table|seed|evaluator\.(table|source))|data\.root")
 """A table is known by its content, not by its name or path."""
+FINGERPRINT = "the images' fingerprint"
 
 
 def config_settings(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,6 +30,8 @@ def first_change(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | 
     """Name a setting that differs. One that only a newer or older version knows does not count."""
     for key, value in json.loads(json.dumps(wanted)).items():
         if stored.get(key, value) != value:
+            if key == FINGERPRINT and value and stored[key]:
+                return f"{key} has changed, as it does when images are added, removed, edited or split anew"
             return f"{key} was {stored[key]!r} and is now {value!r}"
     return None
 

@@ -25,6 +25,8 @@ class Summary(SearchCallback):
         )
         if search.searcher.start != "random":
             print(f"Start: {STARTS[search.searcher.start]} of a random sample")
+        if module.data_description:
+            print(f"Images: {module.data_description}")
         if module.evaluator.table:
             print(f"Table: {module.evaluator.table.description}")
         if module.report_table and module.truth:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from lightning_nas.data.decoding import read_image
-from lightning_nas.errors import UserError
+from lightning_nas.errors import UserError, require
 from lightning_nas.task import Task
 
 PREDICTION_BATCH_SIZE = 64
@@ -54,9 +55,14 @@ class Classifier(nn.Module):
                 "This model does not know how its DataModule prepared images, so it cannot read files. "
                 "Prepare a batch as that did, and call the model on it."
             )
-        files = iter([paths] if isinstance(paths, str | Path) else paths)
+        files = iter(paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths])
         labels: list[int] = []
         while batch := list(itertools.islice(files, PREDICTION_BATCH_SIZE)):
+            require(
+                all(isinstance(path, str | PathLike) for path in batch),
+                "predict takes the paths of image files. For pixels, call the model on a uint8 tensor of "
+                "shape (batch, height, width, channel).",
+            )
             pixels = np.stack([read_image(path, self.task.image_size, self.task.channels) for path in batch])
             labels += self(torch.from_numpy(pixels).to(self.mean.device)).argmax(dim=1).tolist()
         return [self.class_names[label] for label in labels]

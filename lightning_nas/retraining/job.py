@@ -12,13 +12,13 @@ from torch import nn
 from lightning_nas.data import Images, class_names_of, make_ready, task_of
 from lightning_nas.engine.limits import Limits
 from lightning_nas.engine.run_folder import RunFolder, locked, read_stamp, write_stamp
-from lightning_nas.engine.settings import config_settings
-from lightning_nas.errors import UserError
+from lightning_nas.engine.settings import FINGERPRINT, config_settings
+from lightning_nas.errors import UserError, require
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.reports.wording import duration_text
 from lightning_nas.retraining.export import write_onnx
 from lightning_nas.retraining.folder import RetrainFolder
-from lightning_nas.retraining.leaks import FINGERPRINT, require_unseen_test_images
+from lightning_nas.retraining.leaks import require_unseen_test_images
 from lightning_nas.retraining.model_file import describe_space, load, write_model
 from lightning_nas.retraining.results import class_table, final_test, measure_limits, result_lines
 from lightning_nas.retraining.schedule import Schedule
@@ -100,10 +100,13 @@ class Retraining:
                 write_stamp(folder.plan, {"settings": settings, "schedule": schedule._asdict()})
         self._say(
             f"Epochs: {round(schedule.epochs, 2):g}, on {training.counts.train.sum():,} images, "
-            f"about {duration_text(schedule.steps * schedule.seconds_per_step)} in all. "
-            "The same command continues a training that was stopped."
+            f"about {duration_text(schedule.steps * schedule.seconds_per_step)} in all."
         )
-        return training.train(schedule.steps, folder.checkpoint, folder.has_sound_checkpoint()), schedule
+        try:
+            return training.train(schedule.steps, folder.checkpoint, folder.has_sound_checkpoint()), schedule
+        except SystemExit:
+            self._say("\nStopped. The same command continues from the last finished epoch.")
+            raise
 
     def _save_and_test(self, network: nn.Module, schedule: Schedule) -> None:
         data = self.data
@@ -125,6 +128,11 @@ class Retraining:
 
     def _hand_over(self) -> None:
         folder = self.folder
+        require(
+            folder.model.exists(),
+            f"{folder.model} is missing. Put it back, or delete {folder.result.name} beside it, and the same "
+            "command writes both again.",
+        )
         result = read_stamp(folder.result)
         if result["test"]:
             print(f"\n{class_table(result['test']['classes'])}\n")

@@ -7,9 +7,9 @@ from pytorch_lightning import LightningDataModule
 
 from lightning_nas.data import CIFAR10, CIFAR100
 from lightning_nas.engine.run_folder import RunFolder, read_stamp
+from lightning_nas.engine.settings import FINGERPRINT
 from lightning_nas.errors import require
 
-FINGERPRINT = "the images' fingerprint"
 HARMLESS = ("image_size", "val_images")
 """Settings that change the fingerprint, but not which images are for the test."""
 

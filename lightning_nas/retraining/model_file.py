@@ -25,7 +25,9 @@ def load(path: str | Path, space: Space | None = None) -> Classifier:
         path: Its model.pt.
         space: The space that was searched. Needed only if that, or one of its operations, is your own.
     """
-    content = read_tensors(Path(path).expanduser())
+    file = Path(path).expanduser()
+    require(not file.is_dir(), f"{path} is a folder. Name the model.pt that retrain wrote.")
+    content = read_tensors(file)
     require("weights" in content, f"{path} is damaged, or not a model. Name the model.pt that retrain wrote.")
     require(
         content["format_version"] <= FORMAT_VERSION,
