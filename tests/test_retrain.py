@@ -234,7 +234,7 @@ def test_two_ranks_share_each_epoch_and_test_once(config, workspace):
 
 def test_the_whole_schedule_is_fitted_into_the_searchs_wall_time(config, workspace, monkeypatch):
     planned = Schedule(steps=1400, steps_per_epoch=7, seconds_per_step=2)
-    assert planned.fitted(1000, spent_seconds=100).steps == 400
+    assert planned.fitted(1000, spent_seconds=100).steps == 350
     assert planned.fitted(1000, spent_seconds=2000).steps == 250
     assert planned.fitted(10_000, spent_seconds=0) == planned
 

@@ -8,8 +8,8 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 FULL_EPOCHS = 200
 CPU_SECONDS = 1800
 """The time allowed on a CPU, if neither epochs nor a time are given."""
-PLANNED_SHARE = 0.9
-"""Of a wall time. The rest is for the test, the export, and error in the measured pace."""
+PLANNED_SHARE = 0.8
+"""Of a wall time. The rest is for checkpoints, the test, the export, and error in the measured pace."""
 WARM_UP_STEPS, TIMED_STEPS, TIMED_SECONDS = 2, 200, 5.0
 
 
