@@ -111,6 +111,13 @@ def test_scores_in_training_mode_and_leaves_everything_as_found(name):
     torch.testing.assert_close((network.state_dict(), images), before, rtol=0, atol=0)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_scripted_layer_gets_its_mode_back():
+    dropout = torch.jit.script(nn.Dropout())
+    naswt(nn.Sequential(dropout, nn.ReLU()).eval(), torch.randn(4, 50))
+    assert torch.equal(dropout(torch.ones(100)), torch.ones(100))
+
+
 def test_a_repeated_image_is_singular_whatever_the_rounding():
     network = NETWORKS["topology"]()
     for count in range(2, 24):

@@ -22,7 +22,8 @@ def probing(network: nn.Module, *, training: bool) -> Iterator[ExitStack]:
             yield stack
         finally:
             for module, mode in modes:
-                vars(module)["training"] = mode  # past nn.Module's slow __setattr__
+                if module.training != mode:  # nn.Module's __setattr__ is slow
+                    module.training = mode
             for buffer, saved in buffers:
                 buffer.copy_(saved)
 
