@@ -5,6 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,9 +25,27 @@ class Entry(NamedTuple):
     path: Path
     class_name: str
     part: int
+    group: str | None = None
 
 
-def list_images(root: Path) -> list[Entry]:
+@dataclass(frozen=True)
+class Selection:
+    include: str | list[str] | None = None
+    exclude: str | list[str] | None = None
+    labels: str | Path | None = None
+    path_column: str | int | None = None
+    label_column: str | int | None = None
+    part_column: str | int | None = None
+    group_column: str | int | None = None
+    label_pattern: str | None = None
+
+
+class Listing(NamedTuple):
+    entries: list[Entry]
+    unused: dict[str, str]
+
+
+def list_images(root: Path, selection: Selection = Selection()) -> Listing:  # noqa: B008
     """Sorted by name. Each class has training images."""
     require(
         root.is_dir(),
@@ -49,7 +68,7 @@ def list_images(root: Path) -> list[Entry]:
         _check_no_parts_in_disguise(root, entries)
     if loose := [name for name, _ in found if "/" not in name]:
         logging.getLogger(__name__).warning(f"Not used, because in no class's folder: {some(loose)}.")
-    return entries
+    return Listing(entries, dict.fromkeys(loose, "no label"))
 
 
 def some(names: list[str], most: int = 5) -> str:
