@@ -16,7 +16,7 @@ def module_of(labels):
 
 def test_a_plain_module_is_inspected_without_disturbing_the_generator():
     data, state = module_of(LABELS), torch.get_rng_state()
-    assert task_of(data) == Task(num_classes=3, channels=1, image_size=12)
+    assert task_of(data) == Task(num_classes=3, channels=1, image_size=12, height=8, width=12)
     assert class_counts(data.train_dataloader(), 4).tolist() == [4, 1, 1, 0]
     assert class_names_of(data) == ["0", "1", "2"]
     assert torch.equal(torch.get_rng_state(), state)

@@ -332,7 +332,7 @@ def assert_onnx_equals(model, path, *batches):
 def test_onnx_equals_pytorch_at_any_size(space, text, size, tmp_path, capfd):
     torch.manual_seed(0)
     task = Task(3, 3, size)
-    model = Classifier(space.build(space.parse(text), *task), task, COLOURS, (90, 100, 110), (50, 60, 70))
+    model = Classifier(space.build_for(space.parse(text), task), task, COLOURS, (90, 100, 110), (50, 60, 70))
     shapes = [(1, size, size), (3, 101, 70), (2, 5, 6)]
     batches = [torch.randint(256, (*shape, 3), dtype=torch.uint8) for shape in shapes]
     for images in batches[1:] * 10:  # so that the batch norms let differences through

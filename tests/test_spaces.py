@@ -71,7 +71,7 @@ def test_sizes_equal_those_of_the_built_networks(space, image_size):
     space, task = space.scaled(cells_per_stage=2), Task(7, 1 + image_size % 3, image_size)
     genomes = space.prune(space.sample(2, np.random.default_rng(image_size)))
     for genome, size in zip(genomes, space.sizes(genomes, task), strict=True):
-        network = space.build(space.architecture(genome), *task)
+        network = space.build_for(space.architecture(genome), task)
         assert tuple(size) == tuple(measure_size(network, task))
 
 

@@ -60,7 +60,7 @@ def test_the_benchmarks_operations_give_the_benchmarks_cells_and_sizes():
 def test_every_operation_trains_and_is_sized_exactly():
     space, task = CellSpace([*BUILT_IN, GATE], nodes=6, width=4, cells_per_stage=1), Task(3, 1, 9)
     genome = np.r_[1:12, 1, 0, 1, 11]
-    network = space.build(space.architecture(genome), *task)
+    network = space.build_for(space.architecture(genome), task)
     assert tuple(space.sizes(genome[None], task)[0]) == measure_size(network, task)
     network(torch.randn(2, 1, 9, 9).contiguous(memory_format=torch.channels_last)).square().sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())

@@ -143,7 +143,7 @@ class Images(LightningDataModule, ABC):
         train = shuffled(train, labels, self.split_seed)
         val = shuffled(val, labels, self.split_seed)[: self.val_images]
         self.measure(train)
-        digest = hashlib.sha256(repr((tuple(self.task), self.class_names, len(train), len(val))).encode())
+        digest = hashlib.sha256(repr((self.task[:3], self.class_names, len(train), len(val))).encode())
         for rows in (train, val, test):
             digest.update(contents.checksums[rows].tobytes() + labels[rows].tobytes())
         self.fingerprint = digest.hexdigest()[:16]

@@ -54,11 +54,11 @@ def task_of(data: LightningDataModule) -> Task:
         data.setup()
     if isinstance(task := getattr(data, "task", None), Task):
         return task
-    _, channels, *sides = sample_images(data, 1, seed=0).shape
+    _, channels, height, width = sample_images(data, 1, seed=0).shape
     num_classes = getattr(data, "num_classes", None) or len(_given_names(data))
     if not num_classes:
         num_classes = 1 + int(_labels_of(data.train_dataloader()).max())
-    return Task(int(num_classes), channels, max(sides))
+    return Task.from_shape(int(num_classes), channels, height, width)
 
 
 def sample_images(data: LightningDataModule, count: int, seed: int) -> Tensor:

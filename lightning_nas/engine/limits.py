@@ -48,7 +48,7 @@ class Limits:
         """Milliseconds for one image. The network is moved to `latency_device`."""
         measure, device = self.latency_function or median_latency_ms, self.latency_device
         with seeded(0):
-            image = torch.randn(1, task.channels, task.image_size, task.image_size)
+            image = torch.randn(1, *task.input_shape)
             return float(measure(network.eval().to(device), image.to(device)))
 
 
@@ -134,7 +134,7 @@ class Gate:
         architecture, task = self.space.architecture(genome), self.task
         if architecture.text not in self.latencies:
             with seeded(0):
-                network = self.space.build(architecture, *task)
+                network = self.space.build_for(architecture, task)
             latency = self.latencies[architecture.text] = self.limits.measure_latency(network, task)
             if self._journal:
                 self._journal.append({"architecture": architecture.text, "latency_ms": latency})

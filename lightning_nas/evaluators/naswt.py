@@ -46,6 +46,6 @@ class Naswt(Evaluator):
     def evaluate(self, architecture: Architecture, epochs: int, seed: int) -> Result:
         device = self.runner.device
         with seeded(derive_seed(seed, architecture)):
-            network = self.scored_space.build(architecture, *self.task)
+            network = self.scored_space.build_for(architecture, self.task)
             score = naswt(network.to(device), self.images(seed).to(device, torch.float32))
         return Result(score if math.isfinite(score) else None)

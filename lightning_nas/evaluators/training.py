@@ -115,9 +115,9 @@ class Training(Evaluator):
         return Result(metrics["val_soft_accuracy" if self.soft else "val_accuracy"])
 
     def _build(self, architecture: Architecture) -> nn.Module:
-        num_classes, channels, side = self.task
+        num_classes, channels, side = self.task[:3]
         if not self.image_size or self.image_size >= side:
-            return self.trained_space.build(architecture, *self.task)
+            return self.trained_space.build_for(architecture, self.task)
         network = self.trained_space.build(architecture, num_classes, channels, self.image_size)
         return nn.Sequential(nn.AdaptiveAvgPool2d(self.image_size), network)
 

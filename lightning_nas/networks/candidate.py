@@ -96,7 +96,7 @@ def _is_known(network: nn.Module) -> bool:
 
 def _fastest_layout(network: nn.Module, task: Task) -> torch.memory_format:
     def attempt(layout: torch.memory_format) -> torch.memory_format:
-        images = torch.zeros(2, task.channels, task.image_size, task.image_size)
+        images = torch.zeros(2, *task.input_shape)
         with probing(network.to(memory_format=layout), training=True):  # type: ignore[call-overload]
             network(images.to(memory_format=layout))
         return layout

@@ -23,5 +23,5 @@ def measure_size(network: nn.Module, task: Task) -> tuple[int, int]:
         for module in network.modules():
             if isinstance(module, Counted):
                 hooks.enter_context(module.register_forward_hook(count))
-        network(like.new_zeros(1, task.channels, task.image_size, task.image_size))
+        network(like.new_zeros(1, *task.input_shape))
     return sum(parameter.numel() for parameter in parameters), flops

@@ -18,7 +18,7 @@ from lightning_nas.retraining.model_file import FORMAT_VERSION
 
 def write_onnx(model: Classifier, path: Path) -> None:
     """The input is `images`, the output `probabilities`, and the metadata has `class_names` as JSON."""
-    _, channels, size = model.task
+    channels, size = model.task.channels, model.task.image_size
     free_axes: dict[int, object]
     if model.mean is None:  # The user's loader may give images that are not square.
         example, free_axes = torch.zeros(2, channels, size, size), {0: "batch", 2: Dim.AUTO, 3: Dim.AUTO}

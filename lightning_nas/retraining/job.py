@@ -77,7 +77,7 @@ class Retraining:
             self.test_loader = self.data.test_dataloader()
         else:
             self._say(f"{type(self.data).__name__} has no test_dataloader, so there will be no final test.")
-        build = partial(self.space.build, self.architecture, *self.task)
+        build = partial(self.space.build_for, self.architecture, self.task)
         self.training.setup(build, self.data, self.task)
 
     def _train(self) -> tuple[nn.Module, Schedule]:

@@ -42,7 +42,7 @@ def load(path: str | Path, space: Space | None = None) -> Classifier:
         space = SPACES[content["space"]](**content["space_settings"])
     task = Task(**content["task"])
     with torch.random.fork_rng(devices=[]):
-        network = space.build(space.parse(content["architecture"]), *task)
+        network = space.build_for(space.parse(content["architecture"]), task)
     try:
         network.load_state_dict(content["weights"])
     except RuntimeError as error:

@@ -63,6 +63,10 @@ class Space(ABC):
     ) -> nn.Module:
         """A freshly initialised network: images in, logits out."""
 
+    def build_for(self, architecture: Architecture, task: Task) -> nn.Module:
+        """The network that a search of this task sizes, scores and trains."""
+        return self.build(architecture, task.num_classes, task.channels, task.image_size)
+
     def sizes(self, genomes: Genomes, task: Task) -> np.ndarray:
         """A row for each network: its parameters, and its multiply-adds for one image.
 
@@ -189,7 +193,7 @@ class Space(ABC):
         if (architecture.text, task) not in self._measured:
             try:
                 with torch.random.fork_rng(devices=[]):
-                    size = measure_size(self.build(architecture, *task), task)
+                    size = measure_size(self.build_for(architecture, task), task)
             except Exception as error:
                 raise UserError(
                     f"{self.name}'s network for {architecture} fails on images of {task.channels}x"
