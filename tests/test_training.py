@@ -182,3 +182,15 @@ def test_any_datamodule_will_do():
         sample_images(data, 97, seed=0)
     with pytest.raises(UserError, match="must be a pair"):
         task_of(LightningDataModule.from_datasets(TensorDataset(torch.arange(3))))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("only_when_testing", [False, True])
+def test_a_network_with_view_takes_channels_last_images(channels, only_when_testing):
+    class Viewing(nn.Module):
+        def forward(self, x):
+            return x.flatten(1) if self.training and only_when_testing else x.view(len(x), -1)
+
+    network = nn.Sequential(nn.Conv2d(channels, 4, 3), Viewing())
+    candidate = Candidate(network, Task(image_size=8, channels=channels), Recipe()).eval()
+    assert candidate(torch.zeros(2, 8, 8, channels).permute(0, 3, 1, 2)).shape == (2, 4 * 6 * 6)

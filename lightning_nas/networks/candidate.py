@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
 from lightning_nas.data.inspection import ClassCounts
-from lightning_nas.networks.probing import in_fastest_layout, probing
+from lightning_nas.networks.probing import in_fastest_layout, in_layout, probing
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.task import Task
 
@@ -52,7 +52,7 @@ class Candidate(LightningModule):
         self.register_buffer("class_weights", uneven and _equalising(uneven.val), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network(images.contiguous(memory_format=self.layout))
+        return self.network(in_layout(images, self.layout))
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> Tensor:
         images, labels = batch
@@ -97,8 +97,10 @@ def _is_known(network: nn.Module) -> bool:
 def _fastest_layout(network: nn.Module, task: Task) -> torch.memory_format:
     def attempt(layout: torch.memory_format) -> torch.memory_format:
         images = torch.zeros(2, *task.input_shape)
-        with probing(network.to(memory_format=layout), training=True):  # type: ignore[call-overload]
-            network(images.to(memory_format=layout))
+        network.to(memory_format=layout)  # type: ignore[call-overload]
+        for training in (True, False):
+            with probing(network, training=training):
+                network(images.clone(memory_format=layout))
         return layout
 
     return in_fastest_layout(attempt)

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 T = TypeVar("T")
 
@@ -26,6 +26,16 @@ def probing(network: nn.Module, *, training: bool) -> Iterator[ExitStack]:
                     module.training = mode
             for buffer, saved in buffers:
                 buffer.copy_(saved)
+
+
+def in_layout(images: Tensor, layout: torch.memory_format = torch.contiguous_format) -> Tensor:
+    """Images whose convolutions have that layout too. Any network can take the default one.
+
+    `contiguous` alone would pass on grey channels-last images as they are, because they fit both layouts.
+    """
+    if layout == torch.contiguous_format:
+        return images.clone(memory_format=layout)
+    return images.contiguous(memory_format=layout)
 
 
 def in_fastest_layout(attempt: Callable[[torch.memory_format], T]) -> T:
