@@ -1,9 +1,13 @@
+import errno
+import os
+from pathlib import Path
+
 import pytest
 import torch
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import TensorDataset
 
-from lightning_nas.data.inspection import class_counts, class_names_of, is_uneven, task_of
+from lightning_nas.data.inspection import class_counts, class_names_of, is_uneven, make_ready, task_of
 from lightning_nas.errors import UserError
 from lightning_nas.task import Task
 
@@ -33,3 +37,18 @@ def test_unusable_labels_are_refused(labels):
 def test_rounding_is_not_unevenness():
     counts = [[100, 125], [1, 2], [0, 1], [100, 126], [1, 3]]
     assert [is_uneven(torch.tensor(each)) for each in counts] == [False, False, False, True, True]
+
+
+def test_a_read_only_home_is_no_obstacle(home, monkeypatch):
+    def read_only_open(path, *arguments, real_open=os.open, **options):
+        if Path(path).is_relative_to(home):
+            raise OSError(errno.EROFS, "Read-only file system")
+        return real_open(path, *arguments, **options)
+
+    monkeypatch.setattr(os, "open", read_only_open)
+    data, prepared = module_of(LABELS), []
+    data.prepare_data = lambda: prepared.append(True)
+    make_ready(data)
+    make_ready(data)  # would wait for a lock that was kept
+    assert prepared == [True, True]
+    assert not list(home.glob("*"))

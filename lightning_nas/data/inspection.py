@@ -1,6 +1,10 @@
 """What a search needs to know about any LightningDataModule whose batches are images and labels."""
 
+import getpass
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -43,7 +47,7 @@ def make_ready(data: LightningDataModule) -> None:
             f"{type(data).__name__} has {hook}, but batches are used as its loaders give them. "
             "Move that work into the loaders, such as into a collate_fn.",
         )
-    with FileLock(home() / "data.lock"):  # ranks must not download or decode at once
+    with _preparation_lock():
         data.prepare_data()
     data.setup("fit")
 
@@ -104,6 +108,14 @@ def is_uneven(counts: Tensor) -> bool:
     """Whether the largest class is over a quarter larger than the smallest, and by more than rounding."""
     least, most = int(counts.min()), int(counts.max())
     return most > max(1.25 * least, least + 1)
+
+
+def _preparation_lock() -> AbstractContextManager[object]:
+    """Ranks must not download or decode at once. A read-only home may have all that they need."""
+    try:
+        return FileLock(home() / "data.lock").acquire()
+    except OSError:
+        return FileLock(Path(tempfile.gettempdir(), f"lightning-nas-{getpass.getuser()}.lock")).acquire()
 
 
 def _given_names(data: LightningDataModule) -> list[str]:
