@@ -66,10 +66,13 @@ def test_isomorphs_are_equivalent_and_include_the_original(space, rng):
     assert set(space.identities(genomes)) <= set(space.identities(isomorphs))
 
 
-@pytest.mark.parametrize("image_size", [5, 8, 16, 32, 41, 97, 224, 643])
-def test_sizes_equal_those_of_the_built_networks(space, image_size):
-    space, task = space.scaled(cells_per_stage=2), Task(7, 1 + image_size % 3, image_size)
-    genomes = space.prune(space.sample(2, np.random.default_rng(image_size)))
+@pytest.mark.parametrize(
+    ("height", "width"),
+    [*((side, side) for side in (5, 8, 16, 32, 41, 97, 224, 643)), (7, 25), (25, 7), (1, 50), (331, 45)],
+)
+def test_sizes_equal_those_of_the_built_networks(space, height, width):
+    space, task = space.scaled(cells_per_stage=2), Task.from_shape(7, 1 + height % 3, height, width)
+    genomes = space.prune(space.sample(2, np.random.default_rng(height)))
     for genome, size in zip(genomes, space.sizes(genomes, task), strict=True):
         network = space.build_for(space.architecture(genome), task)
         assert tuple(size) == tuple(measure_size(network, task))

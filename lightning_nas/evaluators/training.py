@@ -21,6 +21,7 @@ from lightning_nas.networks.candidate import Candidate
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.seeds import derive_seed
 from lightning_nas.spaces import Architecture, Space
+from lightning_nas.task import Task
 
 USUAL_STEPS, MOST_USUAL_EPOCHS, MOST_USUAL_CELLS = 700, 20, 3
 FEWEST_EPOCHS_TO_SHIFT = 4
@@ -115,10 +116,10 @@ class Training(Evaluator):
         return Result(metrics["val_soft_accuracy" if self.soft else "val_accuracy"])
 
     def _build(self, architecture: Architecture) -> nn.Module:
-        num_classes, channels, side = self.task[:3]
-        if not self.image_size or self.image_size >= side:
+        if not self.image_size or self.image_size >= self.task.image_size:
             return self.trained_space.build_for(architecture, self.task)
-        network = self.trained_space.build(architecture, num_classes, channels, self.image_size)
+        shrunken = Task(self.task.num_classes, self.task.channels, self.image_size)
+        network = self.trained_space.build_for(architecture, shrunken)
         return nn.Sequential(nn.AdaptiveAvgPool2d(self.image_size), network)
 
 

@@ -14,6 +14,7 @@ from lightning_nas.networks.layers import conv_norm, relu_conv_norm
 from lightning_nas.networks.nats import EdgeOperation, edge_module
 from lightning_nas.networks.pooling import MaxPool
 from lightning_nas.networks.size import measure_size
+from lightning_nas.networks.skeleton import Sides
 from lightning_nas.task import Task
 
 
@@ -79,20 +80,27 @@ def named_operation(entry: str | Mapping[str, Any]) -> tuple[str, EdgeOperation]
         ) from error
 
 
-@torch.no_grad()
-def measure_operation(name: str, operation: EdgeOperation, channels: int, side: int) -> tuple[int, int]:
-    """Its parameters and multiply-adds on such a feature map, or a `UserError` if no cell can hold it."""
-    if name == "none":
-        return 0, 0
+def measure_operation(name: str, operation: EdgeOperation, channels: int, sides: Sides) -> tuple[int, int]:
+    """Its parameters and multiply-adds on such a feature map."""
     with torch.random.fork_rng(devices=[]):
-        given = torch.randn(2, channels, side, side)
+        module = checked_module(name, operation, channels, sides)
+        return measure_size(module, Task.from_shape(1, channels, *sides))
+
+
+@torch.no_grad()
+def checked_module(name: str, operation: EdgeOperation, channels: int, sides: Sides) -> nn.Module:
+    """The operation's module for such a feature map, or a `UserError` if no cell can hold it."""
+    if name == "none":
+        return nn.Identity()
+    with torch.random.fork_rng(devices=[]):
+        given = torch.randn(2, channels, *sides)
         passed = given.clone()
         try:
             module = edge_module(operation, channels, channels)
             output = module.eval()(passed)
         except Exception as error:
             raise UserError(
-                f"The operation {name} fails on {channels} channels of {side}x{side} pixels "
+                f"The operation {name} fails on {channels} channels of {sides[0]}x{sides[1]} pixels "
                 f"({type(error).__name__}: {error}). It must be an nn.Module that takes the number of "
                 "channels as its first argument, then its init_args."
             ) from error
@@ -107,4 +115,4 @@ def measure_operation(name: str, operation: EdgeOperation, channels: int, side: 
             f"The operation {name} overwrites its input, which other edges read too. "
             "Make its first step one that is not in place.",
         )
-        return measure_size(module, Task(channels=channels, image_size=side))
+        return module

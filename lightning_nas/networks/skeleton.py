@@ -3,11 +3,16 @@
 From 13 to 40 pixels the skeleton is the benchmarks': one 3x3 convolution and three stages.
 """
 
+import math
 from typing import NamedTuple
 
 from torch import nn
 
 from lightning_nas.networks.layers import conv_norm
+from lightning_nas.task import Task
+
+Sides = tuple[int, int]
+"""The height and width of a feature map."""
 
 LARGEST_STAGE = 40
 """The stem shrinks larger images to this side or less, so that cells cost about the same at any size."""
@@ -19,8 +24,6 @@ INNER_STEM_WIDTH = 32
 class StemStep(NamedTuple):
     kernel: int
     stride: int
-    side: int
-    """Of its output."""
 
 
 def stem_steps(image_size: int) -> list[StemStep]:
@@ -29,8 +32,8 @@ def stem_steps(image_size: int) -> list[StemStep]:
     while side > LARGEST_STAGE:
         stride = 4 if side > 2 * LARGEST_STAGE else 2
         side = -(-side // stride)
-        steps.append(StemStep(stride + 1, stride, side))
-    return steps or [StemStep(3, 1, side)]
+        steps.append(StemStep(stride + 1, stride))
+    return steps or [StemStep(3, 1)]
 
 
 def stem(in_channels: int, width: int, image_size: int) -> list[nn.Module]:
@@ -50,6 +53,12 @@ def stage_widths(width: int, image_size: int) -> list[int]:
     return [width * 2**stage for stage in range(stages)]
 
 
-def stage_side(stage: int, image_size: int) -> int:
-    """The height and width of a stage's feature maps."""
-    return -(-stem_steps(image_size)[-1].side // 2**stage)
+def stage_sides(stage: int, task: Task) -> Sides:
+    stem_stride = math.prod(step.stride for step in stem_steps(task.image_size))
+    return sides_after(stem_stride * 2**stage, task)
+
+
+def sides_after(stride: int, task: Task) -> Sides:
+    """What is left of an image after layers with this stride in all. Each of them rounds up."""
+    _, height, width = task.input_shape
+    return math.ceil(height / stride), math.ceil(width / stride)

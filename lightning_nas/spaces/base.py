@@ -196,9 +196,9 @@ class Space(ABC):
                     size = measure_size(self.build_for(architecture, task), task)
             except Exception as error:
                 raise UserError(
-                    f"{self.name}'s network for {architecture} fails on images of {task.channels}x"
-                    f"{task.image_size}x{task.image_size} ({type(error).__name__}: {error}). Correct the "
-                    "network, or rule this architecture out in the space's `valid`."
+                    f"{self.name}'s network for {architecture} fails on images of "
+                    f"{'x'.join(map(str, task.input_shape))} ({type(error).__name__}: {error}). "
+                    "Correct the network, or rule this architecture out in the space's `valid`."
                 ) from error
             self._measured[architecture.text, task] = size
         return self._measured[architecture.text, task]

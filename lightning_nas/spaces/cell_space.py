@@ -7,7 +7,8 @@ import numpy as np
 
 from lightning_nas.errors import require
 from lightning_nas.networks.nats import cell_edges
-from lightning_nas.networks.operations import measure_operation, named_operation
+from lightning_nas.networks.operations import checked_module, measure_operation, named_operation
+from lightning_nas.networks.skeleton import Sides
 from lightning_nas.spaces.base import Genomes
 from lightning_nas.spaces.edge_space import EdgeSpace
 
@@ -50,7 +51,7 @@ class CellSpace(EdgeSpace):
             )
         super().__init__(dict(named), nodes, width, cells_per_stage)
         self.definitions = list(operations)  # public, so that a continued run must have the same
-        self._operation_sizes: dict[tuple[int, int], np.ndarray] = {}
+        self._operation_sizes: dict[tuple[int, Sides], np.ndarray] = {}
         self._try_operations()
 
     def scaled(self, width: int | None = None, cells_per_stage: int | None = None) -> Self:
@@ -58,12 +59,12 @@ class CellSpace(EdgeSpace):
         scaled._try_operations()
         return scaled
 
-    def operation_sizes(self, channels: int, side: int) -> np.ndarray:
-        if (channels, side) not in self._operation_sizes:
+    def operation_sizes(self, channels: int, sides: Sides) -> np.ndarray:
+        if (channels, sides) not in self._operation_sizes:
             operations = zip(self._names, self._makers, strict=True)
-            sizes = [measure_operation(name, maker, channels, side) for name, maker in operations]
-            self._operation_sizes[channels, side] = np.array(sizes)
-        return self._operation_sizes[channels, side]
+            sizes = [measure_operation(name, maker, channels, sides) for name, maker in operations]
+            self._operation_sizes[channels, sides] = np.array(sizes)
+        return self._operation_sizes[channels, sides]
 
     def equivalence_classes(self, genomes: Genomes) -> np.ndarray:
         """A hash of the output as a formula of the input, in which skips and the order of sums vanish.
@@ -87,7 +88,8 @@ class CellSpace(EdgeSpace):
     def _try_operations(self) -> None:
         """Name a broken operation now, not in the first trial that uses it."""
         for scale in (1, 2, 4):
-            self.operation_sizes(scale * self.width, 8)
+            for name, maker in zip(self._names, self._makers, strict=True):
+                checked_module(name, maker, scale * self.width, (8, 8))
 
 
 def _mix(values: np.ndarray) -> np.ndarray:

@@ -60,7 +60,10 @@ class ChoiceSpace(Space):
     def build(
         self, architecture: Architecture, num_classes: int = 10, in_channels: int = 3, image_size: int = 32
     ) -> nn.Module:
-        return self.network(self.chosen(architecture.genes), Task(num_classes, in_channels, image_size))
+        return self.build_for(architecture, Task(num_classes, in_channels, image_size))
+
+    def build_for(self, architecture: Architecture, task: Task) -> nn.Module:
+        return self.network(self.chosen(architecture.genes), task)
 
 
 def _texts(name: str, values: list[Any]) -> list[str]:

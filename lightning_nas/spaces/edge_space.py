@@ -9,6 +9,7 @@ from torch import nn
 
 from lightning_nas.errors import UserError, require_positive
 from lightning_nas.networks.nats import EdgeOperation, cell_edges, topology_network
+from lightning_nas.networks.skeleton import Sides
 from lightning_nas.spaces.base import Architecture, Genomes, Space
 from lightning_nas.spaces.graphs import Graphs, live_vertices
 from lightning_nas.spaces.layer_sizes import batch_norm, classifier, residual_reduction, stages, stem
@@ -37,7 +38,7 @@ class EdgeSpace(Space):
         self.choices = np.full(len(self._sources), len(operations))
 
     @abstractmethod
-    def operation_sizes(self, channels: int, side: int) -> np.ndarray:
+    def operation_sizes(self, channels: int, sides: Sides) -> np.ndarray:
         """A row for each value of a gene: its parameters and multiply-adds on such a feature map."""
 
     def read(self, text: str) -> Genomes:
@@ -74,8 +75,8 @@ class EdgeSpace(Space):
 
     def sizes(self, genomes: Genomes, task: Task) -> np.ndarray:
         maps = stages(self.width, task)
-        per_edge = np.sum([self.operation_sizes(channels, side) for channels, side in maps], axis=0)
-        reductions = sum(residual_reduction(channels // 2, channels, side) for channels, side in maps[1:])
+        per_edge = np.sum([self.operation_sizes(channels, sides) for channels, sides in maps], axis=0)
+        reductions = sum(residual_reduction(channels // 2, channels, sides) for channels, sides in maps[1:])
         last_width, _ = maps[-1]
         skeleton = stem(self.width, task) + reductions + batch_norm(last_width) + classifier(last_width, task)
         return skeleton + self.cells_per_stage * per_edge[genomes].sum(axis=1)

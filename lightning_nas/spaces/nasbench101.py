@@ -108,13 +108,13 @@ class NasBench101(Space):
         kernels = np.where(operations == CONV_3X3, 3, 1)
         total = stem(self.width, task)
         inputs = self.width
-        for outputs, side in stages(self.width, task):
+        for outputs, sides in stages(self.width, task):
             widths = vertex_widths(adjacency, outputs)[:, 1:-1]
             convolved = widths * (operations != MAX_POOL)
             projected = (widths * adjacency[:, 0, 1:-1]).sum(axis=1) + outputs * adjacency[:, 0, -1]
-            total = total + self.cells_per_stage * unit(convolved, convolved, kernels, side).sum(axis=1)
-            total += unit(inputs, projected, 1, side)
-            total += (self.cells_per_stage - 1) * unit(outputs, projected, 1, side)
+            total = total + self.cells_per_stage * unit(convolved, convolved, kernels, sides).sum(axis=1)
+            total += unit(inputs, projected, 1, sides)
+            total += (self.cells_per_stage - 1) * unit(outputs, projected, 1, sides)
             inputs = outputs
         return total + classifier(inputs, task)
 

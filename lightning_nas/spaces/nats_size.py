@@ -5,7 +5,7 @@ from torch import nn
 
 from lightning_nas.errors import require, require_positive
 from lightning_nas.networks.nats import size_network
-from lightning_nas.networks.skeleton import stage_side
+from lightning_nas.networks.skeleton import Sides, stage_sides
 from lightning_nas.spaces.base import Architecture, Genomes, Space
 from lightning_nas.spaces.graphs import Graphs
 from lightning_nas.spaces.layer_sizes import batch_norm, classifier, residual_reduction, stem, unit
@@ -53,7 +53,7 @@ class NatsSize(Space):
 
     def sizes(self, genomes: Genomes, task: Task) -> np.ndarray:
         first, second_in, second, third_in, third = WIDTHS[genomes].T
-        large, medium, small = (stage_side(stage, task.image_size) for stage in range(3))
+        large, medium, small = (stage_sides(stage, task) for stage in range(3))
         return (
             stem(first, task)
             + self._stage_size(first, first, large)
@@ -70,7 +70,7 @@ class NatsSize(Space):
         thresholds = np.arange(1, len(WIDTHS))
         return (genomes[:, :, None] >= thresholds).reshape(len(genomes), LAYERS * len(thresholds))
 
-    def _stage_size(self, inputs: np.ndarray, outputs: np.ndarray, side: int) -> np.ndarray:
-        widening = 2 * unit(inputs, outputs, 3, side)
-        projection = (inputs != outputs)[:, None] * unit(inputs, outputs, 1, side)
-        return widening + projection + (5 * self.cells_per_stage - 2) * unit(outputs, outputs, 3, side)
+    def _stage_size(self, inputs: np.ndarray, outputs: np.ndarray, sides: Sides) -> np.ndarray:
+        widening = 2 * unit(inputs, outputs, 3, sides)
+        projection = (inputs != outputs)[:, None] * unit(inputs, outputs, 1, sides)
+        return widening + projection + (5 * self.cells_per_stage - 2) * unit(outputs, outputs, 3, sides)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightning_nas.networks.nats import cell_edges
+from lightning_nas.networks.skeleton import Sides
 from lightning_nas.spaces.base import Genomes
 from lightning_nas.spaces.edge_space import EdgeSpace
 from lightning_nas.spaces.layer_sizes import unit
@@ -31,9 +32,9 @@ class NatsTopology(EdgeSpace):
     def __init__(self, width: int = 16, cells_per_stage: int = 5) -> None:
         super().__init__({name: name for name in EDGE_OPERATIONS}, NODES, width, cells_per_stage)
 
-    def operation_sizes(self, channels: int, side: int) -> np.ndarray:
+    def operation_sizes(self, channels: int, sides: Sides) -> np.ndarray:
         sizes = np.zeros((len(EDGE_OPERATIONS), 2), dtype=np.int64)
-        sizes[[CONV_1X1, CONV_3X3]] = unit(channels, channels, [1, 3], side)
+        sizes[[CONV_1X1, CONV_3X3]] = unit(channels, channels, [1, 3], sides)
         return sizes
 
     def prune(self, genomes: Genomes) -> Genomes:
