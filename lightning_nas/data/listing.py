@@ -1,173 +1,135 @@
 """Finds the images of a folder, and the class and part of each."""
 
 import logging
-import os
 import re
-import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
-from lightning_nas.data.decoding import shorter_side
-from lightning_nas.data.splitting import TEST, TRAIN, VAL
+from lightning_nas.data.class_checks import check_classes, with_training_spelling
+from lightning_nas.data.copied_folders import find_copied_folders
+from lightning_nas.data.entries import COPIED_FOLDER, EXCLUDED, MASK, NO_LABEL, Entry, Listing, some
+from lightning_nas.data.image_index import ImageIndex
+from lightning_nas.data.label_columns import choose_columns
+from lightning_nas.data.label_file import entries_in_table
+from lightning_nas.data.label_search import named_table, only_table, tables_naming_images
+from lightning_nas.data.labelling import (
+    advice_on_file_names,
+    entries_by_pattern,
+    entries_in_annotated_parts,
+    entries_in_folders,
+)
+from lightning_nas.data.masks import find_masks
+from lightning_nas.data.selection import Selection
+from lightning_nas.data.splitting import TRAIN
+from lightning_nas.data.walking import Tree
 from lightning_nas.errors import UserError, require
 
-_PARTS = {TRAIN: "train|training", VAL: "val|valid|validation", TEST: "test|testing"}
-_HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
-_READABLE = r"\.(jpe?g|jfif|png|webp|bmp|tiff?|gif|avif|jp2|p[bgpn]m)"
-_UNREADABLE = r"\.(hei[cf]|hif|jxl|dng|cr[23w]|nef|arw|orf|rw2|raf|pef|srw|raw|psd|svg|eps|tga|exr|dcm)"
+__all__ = ["Entry", "Listing", "Selection", "list_images", "some"]
+
+_EVERYTHING = Selection()
+_EXPLANATIONS = {
+    MASK: "they are masks of other images",
+    COPIED_FOLDER: "their folder is a copy of another",
+    NO_LABEL: "they have no label",
+}
+_STORAGE_FOLDER = re.compile(r"(.*[ _-])?(src|docs?|data|images|imgs|(images|part|batch)[ _-]?\d+)", re.I)
 
 
-class Entry(NamedTuple):
-    name: str
-    """The path below the root, with forward slashes and composed accents, as on any system."""
-    path: Path
-    class_name: str
-    part: int
-    group: str | None = None
-
-
-@dataclass(frozen=True)
-class Selection:
-    include: str | list[str] | None = None
-    exclude: str | list[str] | None = None
-    labels: str | Path | None = None
-    path_column: str | int | None = None
-    label_column: str | int | None = None
-    part_column: str | int | None = None
-    group_column: str | int | None = None
-    label_pattern: str | None = None
-
-
-class Listing(NamedTuple):
-    entries: list[Entry]
-    unused: dict[str, str]
-
-
-def list_images(root: Path, selection: Selection = Selection()) -> Listing:  # noqa: B008
-    """Sorted by name. Each class has training images."""
+def list_images(root: Path, selection: Selection = _EVERYTHING) -> Listing:
     require(
         root.is_dir(),
         f"The data's root {root.absolute()} is not a folder. As --data.root, name one with a folder for each "
         "class.",
     )
-    try:
-        found = sorted((_composed(path.relative_to(root).as_posix()), path) for path in _images_in(root))
-        require(found, f"There are no images in {root}. It needs a folder of images for each class.")
-        in_parts = _has_parts([name.split("/") for name, _ in found])
-        homes = (
-            [folder for folder in _folders_in(root) if _part_of(folder.name) == TRAIN] if in_parts else [root]
+    tree = Tree(root)
+    empty_folders = tree.empty_folders()
+    excluded = selection.excluded([*tree.images, *tree.other_files, *tree.unreadable, *empty_folders])
+    for name, error in sorted(tree.unreadable.items()):
+        require(
+            name in excluded, f"{root / name} cannot be read ({error.strerror}). Mend, remove or exclude it."
         )
-        classes = {_composed(folder.name): folder for home in homes for folder in _folders_in(home)}
-    except OSError as error:
-        raise UserError(f"{error.filename} cannot be read ({error.strerror}). Mend or remove it.") from error
-    entries = [_entry(name, path, in_parts) for name, path in found if "/" in name]
-    _check_classes(root, classes, entries)
-    if not in_parts:
-        _check_no_parts_in_disguise(root, entries)
-    if loose := [name for name, _ in found if "/" not in name]:
-        logging.getLogger(__name__).warning(f"Not used, because in no class's folder: {some(loose)}.")
-    return Listing(entries, dict.fromkeys(loose, "no label"))
+    require(tree.images, f"There are no images in {root}. It needs a folder of images for each class.")
+    unused = _left_out(tree.images, excluded, selection)
+    images = {name: path for name, path in tree.images.items() if name not in unused}
+
+    if selection.has_label_file:
+        entries = _checked(root, _by_label_file(root, tree, images, unused, selection))
+    elif selection.label_pattern:
+        entries = _checked(root, entries_by_pattern(images, selection.label_pattern))
+    else:
+        entries = _by_folders(root, tree, images, [name for name in empty_folders if name not in excluded])
+    unused |= dict.fromkeys(images.keys() - {entry.name for entry in entries}, NO_LABEL)
+    _warn_of(unused)
+    return Listing(entries, dict(sorted(unused.items())))
 
 
-def some(names: list[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def _left_out(images: Mapping[str, Path], excluded: set[str], selection: Selection) -> dict[str, str]:
+    chosen = {name: path for name, path in images.items() if name not in excluded}
+    require(chosen, "The data's include and exclude patterns leave no image. Widen them.")
+    unused = dict.fromkeys(images.keys() & excluded, EXCLUDED)
+    masks = find_masks(images) - excluded  # Excluded photos still give their masks away.
+    if len(masks) < len(chosen):  # Otherwise the masks themselves were asked for.
+        unused |= dict.fromkeys(masks, MASK)
+    if not selection.has_label_file:
+        unused = dict.fromkeys(find_copied_folders(chosen), COPIED_FOLDER) | unused
+    return unused
 
 
-def _images_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # A link that leads in a circle.
-        return
-    for path in _visible_in(folder):
-        if path.is_dir():
-            yield from _images_in(path, (*above, real))
-        elif _is_image(path):
-            yield path
+def _by_label_file(
+    root: Path, tree: Tree, images: Mapping[str, Path], unused: Mapping[str, str], selection: Selection
+) -> list[Entry]:
+    index = ImageIndex(root, images, left_out=unused)
+    if selection.labels:
+        table = named_table(root, selection.labels, index, example=max(images))
+    else:
+        table = only_table(root, tree.other_files, index)
+    return entries_in_table(table, selection, images)
 
 
-def _is_image(path: Path) -> bool:
-    path.stat()  # Raises for a link to nowhere, which may have been a folder of images.
-    if not path.is_file():
-        return False
-    if re.fullmatch(_READABLE, path.suffix.lower()):
-        return True
+def _by_folders(root: Path, tree: Tree, images: Mapping[str, Path], empty_folders: list[str]) -> list[Entry]:
     try:
-        return shorter_side(path) > 0  # Downloads often have an odd extension, or none.
-    except UserError:
-        if re.fullmatch(_UNREADABLE, path.suffix.lower()):
-            raise
-        return False
-
-
-def _has_parts(names: list[list[str]]) -> bool:
-    """A folder of images called train may also be a class, beside car and bus."""
-    inside = [steps for steps in names if len(steps) > 1]
-    in_part = [steps for steps in inside if _part_of(steps[0]) is not None]
-    return any(len(steps) > 2 for steps in in_part) or len(in_part) == len(inside) > 0
-
-
-def _entry(name: str, path: Path, in_parts: bool) -> Entry:
-    top, *below = name.split("/")
-    if not in_parts:
-        return Entry(name, path, top, TRAIN)
-    part = _part_of(top)
-    if part is None:
+        entries = entries_in_folders(images, empty_folders)
+        classes = {entry.class_name for entry in entries if entry.part == TRAIN}
+        labelled = {entry.name for entry in entries}
+        unlabelled = {name: path for name, path in images.items() if name not in labelled}
+        entries = _checked(
+            root, [*entries, *entries_in_annotated_parts(root, unlabelled, tree.other_files, classes)]
+        )
+    except UserError as error:
+        if advice := _advice_on_tables(root, tree, images) or advice_on_file_names(images):
+            raise UserError(
+                f"The folders in {root} do not give the classes. {advice} Otherwise: {error}"
+            ) from error
+        raise
+    if all(map(_STORAGE_FOLDER.fullmatch, classes)) and (advice := _advice_on_tables(root, tree, images)):
         raise UserError(
-            f"{path} lies beside the train, val or test folder, so its use is unclear. Move the folder {top} "
-            "into train if it is a class, or else out of the data's root."
+            f"In {root}, {some(sorted(classes))} do not look like classes. {advice} If they are, set "
+            "--data.label_pattern '([^/]+)/[^/]+$'."
         )
-    require(len(below) > 1, f"{path} has no class. Move it into a folder for its class, or out of the root.")
-    return Entry(name, path, below[0], part)
+    return entries
 
 
-def _check_classes(root: Path, classes: dict[str, Path], entries: list[Entry]) -> None:
-    trained = {entry.class_name for entry in entries if entry.part == TRAIN}
-    empty = [str(folder) for name, folder in sorted(classes.items()) if name not in trained]
-    require(not empty, f"A class has no images: {some(empty)}. Add some, or remove the folder.")
-    untrained = sorted({"/".join(e.name.split("/")[:2]) for e in entries if e.class_name not in trained})
-    require(
-        not untrained,
-        f"In {root}, the train folder lacks the class of {some(untrained)}. Add it under exactly that name, "
-        "or remove it.",
-    )
-    require(
-        len(trained) >= 2,
-        f"{root} has {f'only the class {min(trained)!r}' if trained else 'no class folders'}, and at least "
-        "two are needed. Name the folder that directly holds a folder for each class.",
-    )
-    validated = {entry.class_name for entry in entries if entry.part == VAL}
-    require(
-        not validated or validated == trained,
-        f"In {root}, the val folder has no images of {some(sorted(trained - validated))}, so a search could "
-        "not judge all classes. Add some, or move its images into train, from which a share is then cut.",
-    )
+def _advice_on_tables(root: Path, tree: Tree, images: Mapping[str, Path]) -> str:
+    table = next(tables_naming_images(tree.other_files, ImageIndex(root, images)), None)
+    if table is None:
+        return ""
+    advice = f"To take them from a table, set --data.labels '{table.path.relative_to(root)}'."
+    try:
+        choose_columns(table, _EVERYTHING)
+    except UserError as error:
+        return f"{advice} {error}"
+    return advice
 
 
-def _check_no_parts_in_disguise(root: Path, entries: list[Entry]) -> None:
-    """Folders such as seg_train and seg_test, with subfolders, would otherwise be learnt as two classes."""
-    nested = {entry.class_name for entry in entries if entry.name.count("/") > 1}
-    hints = {part: name for name in nested for part in map(_part_of, re.findall("[a-z]+", name.lower()))}
-    names = sorted({name for part, name in hints.items() if part is not None})
-    require(
-        len(names) < 2,
-        f"In {root}, {' and '.join(names)} could be classes, or parts of the data set. Call parts train, val "
-        "and test, or give classes names without those words.",
-    )
+def _checked(root: Path, entries: list[Entry]) -> list[Entry]:
+    if len({entry.part for entry in entries}) == 1 and entries[0].part != TRAIN:
+        entries = [entry._replace(part=TRAIN) for entry in entries]  # One part alone is all the data.
+    entries = sorted(with_training_spelling(entries))
+    check_classes(root, entries)
+    return entries
 
 
-def _part_of(name: str) -> int | None:
-    spelt = (part for part, names in _PARTS.items() if re.fullmatch(f"({names})([ _-]?set)?", name.lower()))
-    return next(spelt, None)
-
-
-def _folders_in(folder: Path) -> list[Path]:
-    return [path for path in _visible_in(folder) if path.is_dir()]
-
-
-def _visible_in(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if not path.name.startswith(_HIDDEN)]
-
-
-def _composed(text: str) -> str:
-    """Bytes that are not UTF-8 are spelt out, so that any name can be printed and stored."""
-    return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="backslashreplace"))
+def _warn_of(unused: Mapping[str, str]) -> None:
+    for reason, explanation in _EXPLANATIONS.items():
+        if names := sorted(name for name in unused if unused[name] == reason):
+            logging.getLogger(__name__).warning(f"Not used, because {explanation}: {some(names)}.")
