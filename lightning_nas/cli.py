@@ -7,6 +7,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from lightning_nas.engine.full_disk import explaining_full_disk
 from lightning_nas.errors import UserError
 
 COMMANDS = {
@@ -32,7 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
         # Each command has a parser of its own, built only when it is the one wanted.
         command = importlib.import_module(f"lightning_nas.commands.{module}")
         # Searchers' matrices are small: more threads slow them, and make results depend on the machine.
-        with threadpool_limits(1, "blas"):
+        with threadpool_limits(1, "blas"), explaining_full_disk("Make room, and run the same command again."):
             command.main(arguments[1:])
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -174,7 +174,8 @@ def test_early_stopping_holds_until_its_rule_changes(config, workspace, capsys, 
 
 def test_wall_time_ends_a_training_while_the_bar_ticks(workspace, capsys, monkeypatch):
     monkeypatch.setattr("lightning_nas.reports.progress.LOGGED_TICK_SECONDS", 0.05)
-    run(*TINY_TRAINING, "--model.evaluator.epochs", 10**6, "--model.budget.wall_time", 1)
+    with pytest.raises(SystemExit, match="has no winner"):
+        run(*TINY_TRAINING, "--model.evaluator.epochs", 10**6, "--model.budget.wall_time", 1)
     output, bar = capsys.readouterr()
     assert not journal(workspace / "run")
     assert "--model.budget.wall_time above" in output

@@ -115,22 +115,12 @@ def interrupted(monkeypatch, arguments, number=signal.SIGTERM):
 
 def test_a_winner_becomes_a_model_that_needs_nothing_else(config, workspace, capsys, monkeypatch):
     run("fit", "--config", config, "--run_dir", "run")
-    run(
-        "retrain",
-        "--run_dir",
-        "run",
-        "--epochs",
-        8,
-        "--model.limits.params",
-        100,
-        "--model.limits.flops",
-        1e9,
-    )
+    run("retrain", "--run_dir", "run", "--epochs", 8, "--model.limits.flops", 1e9)
     output, result = capsys.readouterr().out, stored(workspace / "run/retrain/result.json")
     assert result["architecture"] == stored(workspace / "run/best.json")["architecture"]
     assert "Epochs: 8, on 56 images" in output
-    assert result["broken_limits"] == ["params"]
-    assert "BREAKS the limit of 100 parameters" in output
+    assert result["broken_limits"] == []
+    assert "within the limit of 1,000,000,000 FLOPs" in output
     assert [(row["name"], row["images"]) for row in result["test"]["classes"]] == [
         ("blue", 1),
         ("grün", 2),
@@ -139,7 +129,7 @@ def test_a_winner_becomes_a_model_that_needs_nothing_else(config, workspace, cap
 
     with monkeypatch.context() as patch:
         patch.setattr("lightning_nas.retraining.job.final_test", None)
-        run("retrain", "--run_dir", "run")
+        run("retrain", "--run_dir", "run", "--epochs", 8)
     assert "100.00% accuracy" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="epochs was 8 and is now 9"):
         run("retrain", "--run_dir", "run", "--epochs", 9)
@@ -166,7 +156,7 @@ def test_test_images_that_the_search_may_have_seen_are_refused(config, workspace
     (workspace / "images/red/0.png").unlink()
     with pytest.raises(SystemExit, match="may have seen"):
         run(*retrain)
-    (workspace / "run/best.json").unlink()
+    (workspace / "run/trials.jsonl").write_text("")
     with pytest.raises(SystemExit, match=r"fit --config run/config\.yaml --run_dir run"):
         run(*retrain)
 

@@ -125,7 +125,7 @@ def test_changed_source_is_never_reused_silently(workspace, monkeypatch, capsys)
     source.write_text(OWN_SEARCHER.format(3) + "# a comment changes nothing\n")
     run("study", "--config", config)
     source.write_text(OWN_SEARCHER.format(4))
-    with pytest.raises(SystemExit, match="source of own_searcher has changed"):
+    with pytest.raises(SystemExit, match="source of Own has changed"):
         run("study", "--config", config)
     run("report", "--run_dir", "study")
     assert "'source_changed': True" in capsys.readouterr().out

@@ -45,7 +45,7 @@ def test_a_table_describes_itself(opened, tmp_path):
     assert table.columns == ("val_accuracy", "train_seconds")
     assert str(tmp_path / "table.parquet") in table.description
     assert "partial: 2 of 32,768" in table.description
-    assert opened(LABELS | {"dataset": "flowers"}).task == Task()
+    assert opened(LABELS | {"dataset": "flowers"}).task is None
 
 
 def test_runs_come_in_repeat_order(opened):

@@ -7,11 +7,12 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
+from lightning_nas.commands.locations import make_paths_absolute, recall_folders
 from lightning_nas.commands.parsing import Parser, logs_folder
 from lightning_nas.engine.launchers import default_run_dir
 from lightning_nas.engine.module import DEFAULT_SEARCHER, SearchModule
 from lightning_nas.engine.run_folder import RunFolder, newest_run, read_stamp
-from lightning_nas.errors import UserError, trainer_mistake
+from lightning_nas.errors import UserError, require, trainer_mistake
 from lightning_nas.quiet import quiet_lightning
 from lightning_nas.trainer import SearchTrainer
 
@@ -24,6 +25,7 @@ class FitCommand(LightningCLI):
 
     def __init__(self, arguments: list[str]) -> None:
         self.arguments = arguments
+        self.earlier_folders = recall_folders(arguments)
         super().__init__(
             SearchModule,
             trainer_class=SearchTrainer,
@@ -56,6 +58,7 @@ class FitCommand(LightningCLI):
         if self.config.model.get("searcher") is None:
             # Not as the parser's default, which would hand its settings on to any other searcher.
             self.config = parser.parse_args([*self.arguments, "--model.searcher", DEFAULT_SEARCHER.__name__])
+        make_paths_absolute(self.config, self.earlier_folders)
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
         self.checkpoint = (
@@ -79,6 +82,11 @@ class FitCommand(LightningCLI):
             )
         except MisconfigurationException as error:
             raise trainer_mistake(error) from error
+        require(
+            self.trainer.winner or not self.trainer.is_global_zero,
+            "The search has no winner, as no full evaluation has given a fitness. Continue it with a larger "
+            f"model.budget and --run_dir {self.folder.path}",
+        )
 
     def _choose_folder(self) -> RunFolder:
         run_dir = self.config.run_dir or self.config.trainer.default_root_dir

@@ -1,13 +1,14 @@
 """`report`: figures and a summary of a run or a study, finished or not."""
 
-from typing import Any
-
 import numpy as np
-import yaml
 
+from lightning_nas.commands.locations import recall_folders, searched_space
 from lightning_nas.commands.parsing import Parser
+from lightning_nas.engine.code_fingerprint import code_change
+from lightning_nas.engine.paths import with_present_paths
 from lightning_nas.engine.run_folder import RunFolder, read_stamp
 from lightning_nas.engine.trials import Trial
+from lightning_nas.engine.winner import fitter, stored_winner
 from lightning_nas.errors import require
 from lightning_nas.reports.drawing import draw_cell
 from lightning_nas.spaces import Space
@@ -21,6 +22,7 @@ def main(arguments: list[str]) -> None:
     parser = Parser(prog="lightning-nas report", description="Report on a run or a study, finished or not.")
     parser.add_argument("--run_dir", type=str, required=True, help="The folder of a run or a study.")
     path = parser.parse_args(arguments).run_dir
+    recall_folders(arguments)
     if (study := StudyFolder(path)).stamp.exists():
         report_study(study)
     else:
@@ -43,16 +45,21 @@ def report_run(folder: RunFolder) -> None:
 
     stamp, trials = read_stamp(folder.stamp), folder.trials.trials()
     require(trials, f"The run in {folder.path} has finished no evaluation yet. Continue it, or wait.")
-    space, settings = _space(folder), stamp["identity"]
-    truth = open_table(stamp["report_table"], space) if stamp["report_table"] else None
+    require(folder.config.exists(), f"A report needs {folder.config}, which only the `fit` command writes.")
+    space, task, settings = searched_space(folder), Task(**stamp["task"]), stamp["identity"]
+    table = with_present_paths({"report_table": stamp["report_table"]}, stamp)["report_table"]
+    truth = open_table(table, space) if table else None
     genomes = np.array([space.parse(trial.architecture).genes for trial in trials])
-    winners = _winners(trials, stamp["facts"]["epochs"], read_stamp(folder.best))
-    rows = trial_rows(trials, genomes, winners, space, Task(**stamp["task"]), truth)
+    winners = _winners(trials, stamp["facts"]["epochs"], space, task)
+    if winner := stored_winner(folder, trials, space):
+        winners[-1] = trials.index(winner)
+    known_task = task if stamp["facts"].get("knows_sizes", True) else None
+    rows = trial_rows(trials, genomes, winners, space, known_task, truth)
     method = settings["the searcher"]
     facts = {
         "title": "/".join(folder.path.resolve().parts[-2:]),
         "table": truth and truth.description,
-        "methods": {method: stamp["facts"]},
+        "methods": {method: stamp["facts"] | {"source_changed": bool(code_change(stamp.get("code")))}},
     }
     cell = None if winners[-1] is None else draw_cell(space, space.architecture(genomes[winners[-1]]))
     print(
@@ -60,23 +67,13 @@ def report_run(folder: RunFolder) -> None:
     )
 
 
-def _space(folder: RunFolder) -> Space:
-    require(folder.config.exists(), f"A report needs {folder.config}, which only the `fit` command writes.")
-    config = yaml.safe_load(folder.config.read_bytes())["model"]["space"]
-    parser = Parser()
-    parser.add_argument("--space", type=Space)
-    return parser.instantiate_classes(parser.parse_object({"space": config})).space
-
-
-def _winners(trials: list[Trial], epochs: int, best: dict[str, Any]) -> list[int | None]:
-    """The fittest so far, until the searcher names its own winner at the end."""
+def _winners(trials: list[Trial], epochs: int, space: Space, task: Task) -> list[int | None]:
+    """After each trial, the position of the fittest so far."""
+    positions = {trial: position for position, trial in enumerate(trials)}
     winners: list[int | None] = []
     leader = None
-    for position, trial in enumerate(trials):
-        to_beat = -np.inf if leader is None else trials[leader].standing
-        if trial.epochs == epochs and trial.standing > to_beat:
-            leader = position
-        winners.append(leader)
-    if best.get("evaluations") == len(trials):
-        winners[-1] = [trial.index for trial in trials].index(best["index"])
+    for trial in trials:
+        if trial.epochs == epochs and trial.fitness is not None:
+            leader = fitter(leader, trial, space, task)
+        winners.append(None if leader is None else positions[leader])
     return winners

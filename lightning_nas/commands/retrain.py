@@ -13,11 +13,14 @@ from jsonargparse import Namespace
 from pytorch_lightning import LightningDataModule, Trainer
 
 from lightning_nas.commands.config_files import find_config, read_config
+from lightning_nas.commands.locations import make_paths_absolute, recall_folders, searched_space
 from lightning_nas.commands.parsing import Parser, logs_folder
 from lightning_nas.engine.budget import Budget
+from lightning_nas.engine.code_fingerprint import code_change, code_fingerprint
 from lightning_nas.engine.limits import Limits
 from lightning_nas.engine.run_folder import RunFolder, read_stamp
-from lightning_nas.errors import require, require_positive
+from lightning_nas.engine.winner import stored_winner
+from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.quiet import quiet_lightning
 from lightning_nas.reports.wording import command_name
@@ -48,7 +51,9 @@ def main(arguments: list[str]) -> None:
         files or not run or any(argument.startswith("--model.space") for argument in arguments),
         f"{given.run_dir} has no config.yaml. Name the folder of a search, or give a --config.",
     )
+    earlier_folders = recall_folders(arguments)
     config = parser.parse_args(arguments, namespace=_inherited(parser, files))
+    make_paths_absolute(config, earlier_folders)
     require(config.model.get("space"), "Name a search with --run_dir, or give --config and --architecture.")
     require(config.get("data"), "This search had no images. Say what to train on, as in `--data CIFAR10`.")
     require_positive(epochs=config.epochs)
@@ -62,7 +67,7 @@ def main(arguments: list[str]) -> None:
         config=yaml.safe_load(parser.dump(config, skip_unset=False)),
         space=parts.model.space,
         architecture=parts.model.space.parse(
-            _winner(run) if parts.architecture is None else parts.architecture
+            _winner(run, parts.model.space) if parts.architecture is None else parts.architecture
         ),
         data=parts.data,
         recipe=parts.recipe,
@@ -121,14 +126,20 @@ def _picked(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield name, value
 
 
-def _winner(run: RunFolder | None) -> str:
+def _winner(run: RunFolder | None, space: Space) -> str:
     require(run, "Without a search there is no winner. Add --architecture, or name a search with --run_dir.")
     assert run
-    config, folder = (shlex.quote(str(path)) for path in (run.config, run.path))
+    space = searched_space(run) if run.config.exists() else space
+    change = code_change(read_stamp(run.stamp).get("code"), code_fingerprint([space]))
     require(
-        run.best.exists(),
-        f"The search in {run.path} has not named a winner yet. Give --architecture, or continue it with "
-        f"`{command_name()} fit --config {config} --run_dir {folder}`. "
-        "Ctrl-C then ends it with its best so far.",
+        not change,
+        f"The search in {run.path} chose among other networks: {change}. Change it back, search again, "
+        "or name the network to train with --architecture.",
     )
-    return read_stamp(run.best)["architecture"]
+    if winner := stored_winner(run, run.trials.trials(), space):
+        return winner.architecture
+    config, folder = (shlex.quote(str(path)) for path in (run.config, run.path))
+    raise UserError(
+        f"The search in {run.path} has no winner yet. Give --architecture, or continue it with "
+        f"`{command_name()} fit --config {config} --run_dir {folder}`."
+    )

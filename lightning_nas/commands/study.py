@@ -5,10 +5,12 @@ from typing import Any
 import yaml
 from jsonargparse import Namespace
 
+from lightning_nas.commands.locations import make_paths_absolute, recall_folders
 from lightning_nas.commands.parsing import Parser, add_search_arguments, logs_folder
 from lightning_nas.commands.report import report_study
 from lightning_nas.commands.runner import standalone_runner
 from lightning_nas.cores import available_cores
+from lightning_nas.engine.full_disk import explaining_full_disk
 from lightning_nas.engine.module import DEFAULT_SEARCHER
 from lightning_nas.engine.run_folder import locked, new_version
 from lightning_nas.engine.settings import config_settings
@@ -55,7 +57,9 @@ def build_parser() -> Parser:
 
 def main(arguments: list[str]) -> None:
     parser = build_parser()
+    earlier_folders = recall_folders(arguments)
     config = parser.parse_args(arguments)
+    make_paths_absolute(config, earlier_folders)
     require_positive(seeds=config.seeds, workers=config.workers)
     require(
         0 <= config.first_seed <= 2**32 - config.seeds,
@@ -80,7 +84,8 @@ def main(arguments: list[str]) -> None:
     for table in dict.fromkeys(method.module.truth.description for method in methods if method.module.truth):
         print(f"Table: {table}")
     print(f"Folder: {folder.path} (to continue or extend the study, give it as --run_dir)", flush=True)
-    with locked(folder.path):
+    remedy = f"The stored trials are safe. Make room, and continue with --run_dir {folder.path}"
+    with explaining_full_disk(remedy), locked(folder.path):
         workers = 1 if alone else config.workers or available_cores()
         run_study(folder, logs.name, text, methods, seeds, config.rerun, workers)
         report_study(folder)
@@ -118,7 +123,7 @@ def _methods(config: Namespace, plain: dict[str, Any]) -> list[Method]:
             module.prepare(base.get("data"), runner)
         except UserError as error:
             raise UserError(f"In the method {name!r}: {error}") from error
-        methods.append(Method(name, module, settings | module.identity()))
+        methods.append(Method(name, module, settings))
     datasets = {method.module.truth.dataset for method in methods if method.module.truth}
     require(
         len(datasets) <= 1,

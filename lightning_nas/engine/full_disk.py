@@ -4,24 +4,26 @@ import errno
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from lightning_nas.errors import UserError
 
 
+class FullDisk(UserError):
+    """A write found no space."""
+
+
 @contextmanager
-def explaining_full_disk(run_dir: Path) -> Iterator[None]:
+def explaining_full_disk(remedy: str) -> Iterator[None]:
     show = threading.excepthook
     # TensorBoard's writer thread would print a traceback. Its next caller gets the same error.
     threading.excepthook = lambda thread: None if _full_disk(thread.exc_value) else show(thread)
     try:
         yield
+    except FullDisk:
+        raise
     except Exception as error:
         if cause := _full_disk(error):
-            raise UserError(
-                f"The disk is full, so the search stopped ({cause}). The stored trials are safe. Make room, "
-                f"and continue with --run_dir {run_dir}"
-            ) from error
+            raise FullDisk(f"The disk is full ({cause}). {remedy}") from error
         raise
     finally:
         threading.excepthook = show

@@ -1,5 +1,6 @@
 """The search as a LightningModule: what is searched, how, and for how long."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 from lightning_nas.data import Images, make_ready, task_of
 from lightning_nas.engine.budget import Budget
 from lightning_nas.engine.limits import Limits
-from lightning_nas.engine.settings import FINGERPRINT, object_settings
+from lightning_nas.engine.settings import FINGERPRINT, SHAPE, first_change, object_settings, shape_text
 from lightning_nas.engine.trials import Trial
 from lightning_nas.errors import require
 from lightning_nas.evaluators import Evaluator, Naswt, TableLookup
@@ -22,6 +23,7 @@ from lightning_nas.task import Task
 
 DEFAULT_SEARCHER = GuidedEvolution
 SIGNAL_BATCH_SIZE = 32
+PARTS = ("space", "searcher", "evaluator", "limits", "merge_equivalent")
 
 
 class SearchModule(LightningModule):
@@ -68,9 +70,12 @@ class SearchModule(LightningModule):
         self.runner = runner
         uses_images = self.evaluator.needs_images or self.searcher.needs_images
         require(data is not None or not uses_images, "This search needs images. Add `--data CIFAR10`.")
-        data = data if uses_images else None
-        if data is not None:
-            make_ready(data)
+        given, data = data, data if uses_images else None
+        self.parts = {f"model.{name}": getattr(self, name) for name in PARTS} | {"data": given}
+        """The objects whose settings and code decide the trials, by their names in a config."""
+        # Where only the images' shape is wanted, a data set that states it need not be downloaded or read.
+        if given is not None and (uses_images or not isinstance(getattr(given, "task", None), Task)):
+            make_ready(given)
         self.fingerprint: str | None = getattr(data, "fingerprint", None)
         self.data_description = data.description if isinstance(data, Images) else None
         self.evaluator.setup(self.space, data, runner)
@@ -79,13 +84,29 @@ class SearchModule(LightningModule):
             not (self.budget.seconds and table and "train_seconds" not in table.columns),
             "budget.seconds counts training time, which this table lacks. Give budget.evaluations instead.",
         )
-        parts = ("space", "searcher", "evaluator", "limits", "merge_equivalent")
-        self.settings = object_settings({part: getattr(self, part) for part in parts}, data)
+        self.settings = object_settings({part: getattr(self, part) for part in PARTS}, data)
         self.truth = open_table(self.report_table, self.space) if self.report_table else table
-        self.task = table.task if table else task_of(data) if data is not None else Task()
+        self._choose_task(given)
         self.scorer = Naswt(SIGNAL_BATCH_SIZE) if self.searcher.needs_images else None
         if self.scorer:
             self.scorer.setup(self.space, data, runner)
+
+    def _choose_task(self, data: LightningDataModule | None) -> None:
+        """Sizes are those of the networks that `retrain` would build, so `data` comes before the table."""
+        table = self.evaluator.table
+        task = task_of(data) if data is not None else table.task if table else Task()
+        self.knows_sizes = task is not None
+        """If not, `task` only serves to tell larger networks from smaller ones, and no size is reported."""
+        self.task = task or Task()
+        require(
+            self.knows_sizes or not self._is_limited,
+            f"model.limits needs the image shape and the number of classes of {table and table.dataset}, "
+            "which its table does not give. Name the images, as in `--data ImageFolder --data.root FOLDER`.",
+        )
+
+    @property
+    def _is_limited(self) -> bool:
+        return bool(self.limits.params or self.limits.flops or self.limits.latency_ms)
 
     @property
     def truth_source(self) -> str | None:
@@ -96,7 +117,7 @@ class SearchModule(LightningModule):
 
     def identity(self) -> dict[str, str | None]:
         """What stored trials depend on, as far as it can be told without a config."""
-        table = self.evaluator.table
+        table, latency_function = self.evaluator.table, self.limits.latency_function
         return {
             "the space": self.space.name,
             "the list of the space's operations": ", ".join(self.space.operations),
@@ -104,7 +125,16 @@ class SearchModule(LightningModule):
             FINGERPRINT: self.fingerprint,
             "the fitness": self.evaluator.fitness_name,
             "the content of model.evaluator.table": f"{table.dataset} {table.digest}" if table else None,
+            SHAPE: shape_text(self.task) if self._is_limited or self.evaluator.needs_images else None,
+            "model.limits.latency_function's name": getattr(latency_function, "__name__", None),
         }
+
+    def identity_change(self, stored: Mapping[str, Any]) -> str | None:
+        """Name what differs from a stored identity."""
+        table = self.evaluator.table
+        # Format 1 has no shape. It applied a table search's limits to the table's data set, or to CIFAR-10.
+        former = {SHAPE: shape_text(table.task or Task())} if table and self._is_limited else {}
+        return first_change({**former, **stored}, self.identity())
 
     def facts(self) -> dict[str, Any]:
         """What a report must know to read this search's trials."""
@@ -112,6 +142,8 @@ class SearchModule(LightningModule):
             "fitness_name": self.evaluator.fitness_name,
             "simulated_cost": self.evaluator.table is not None,
             "epochs": self.evaluator.schedules[-1],
+            "noisy": self.evaluator.noisy,
+            "knows_sizes": self.knows_sizes,
             "budget": vars(self.budget),
         }
 
@@ -125,8 +157,8 @@ class SearchModule(LightningModule):
             "fitness_name": self.evaluator.fitness_name,
             "index": trial.index,
             "epochs": trial.epochs,
-            "params": params,
-            "flops": flops,
+            "params": params if self.knows_sizes else None,
+            "flops": flops if self.knows_sizes else None,
         }
         for column in ("val_accuracy", "test_accuracy") if self.truth else ():
             assert self.truth

@@ -5,11 +5,14 @@ from typing import Any
 
 import yaml
 
+from lightning_nas.engine.code_fingerprint import code_change, code_fingerprint
 from lightning_nas.engine.loop import SearchCallback
+from lightning_nas.engine.paths import with_present_paths, working_directories
 from lightning_nas.engine.run_folder import RunFolder, read_checkpoint, read_stamp, write_stamp
 from lightning_nas.engine.search import Search
-from lightning_nas.engine.settings import config_settings, first_change
+from lightning_nas.engine.settings import config_settings, first_change, setting_change
 from lightning_nas.engine.trials import Trial
+from lightning_nas.engine.winner import checksum
 from lightning_nas.errors import require
 from lightning_nas.files import replacing
 
@@ -34,14 +37,14 @@ class Recorder(SearchCallback):
             "config": config_settings(yaml.safe_load(self._unsaved_config)) if self._unsaved_config else {},
             "objects": module.settings,
             "identity": module.identity() | {"seed_everything": module.seed},
+            "code": code_fingerprint(module.parts.values()),
+            "working_directories": working_directories(stored),
         }
-        for part in ("config" if self._stamp["config"] and stored.get("config") else "objects", "identity"):
-            change = first_change(stored.get(part, {}), self._stamp[part])
-            require(
-                not change,
-                f"The run in {folder.path} cannot continue with these settings: {change}. "
-                "Change it back, or choose another run_dir.",
-            )
+        change = stored and self._change_since(stored, trials)
+        require(
+            not change,
+            f"The run in {folder.path} cannot continue: {change}. Change it back, or choose another run_dir.",
+        )
         self._stamp["config"] = self._stamp["config"] or stored.get("config", {})
 
         if retrying := folder.trials.set_aside_final_failures():
@@ -57,6 +60,7 @@ class Recorder(SearchCallback):
             self._save_config()
 
     def on_trial(self, search: Search, trial: Trial) -> None:
+        self.folder.best.unlink(missing_ok=True)  # a kill must not leave an outdated winner behind
         self.folder.trials.append(trial._asdict())
         self._save_config()  # a continued run keeps its old config until the new one has proved to work
         if search.elapsed - self._stamp["elapsed_seconds"] > STAMP_SECONDS:
@@ -68,7 +72,20 @@ class Recorder(SearchCallback):
             best = search.module.describe(winner) | {"evaluations": len(search.trials)}
             if winner.architecture in search.gate.latencies:
                 best["latency_ms"] = search.gate.latencies[winner.architecture]
-            write_stamp(self.folder.best, best)
+            write_stamp(self.folder.best, best | {"checksum": checksum(search.trials.values(), winner)})
+
+    def _change_since(self, stored: dict[str, Any], trials: list[Trial]) -> str | None:
+        module, wanted = self.search.module, self._stamp
+        from_config = bool(wanted["config"] and stored.get("config"))
+        part, version = "config" if from_config else "objects", stored["format_version"]
+        before = with_present_paths(stored.get(part, {}), stored) if from_config else stored.get(part, {})
+        only_failures = all(trial.error for trial in trials)  # then an edit is the remedy
+        return (
+            setting_change(before, wanted[part], module.parts, version, from_config)
+            or module.identity_change(stored["identity"])
+            or first_change(stored["identity"], {"seed_everything": module.seed})
+            or (None if only_failures else code_change(stored.get("code"), wanted["code"]))
+        )
 
     def _save_config(self) -> None:
         if self._unsaved_config:

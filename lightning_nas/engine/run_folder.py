@@ -16,7 +16,7 @@ from lightning_nas.errors import UserError, require
 from lightning_nas.files import replacing
 from lightning_nas.tensor_files import read_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LOGS = Path("logs/search")
 """Holds the runs that have no folder of their own, and no config to be named after."""
 log = logging.getLogger(__name__)
@@ -50,7 +50,9 @@ class RunFolder:
     @contextmanager
     def opened(self) -> Iterator[None]:
         with (
-            explaining_full_disk(self.path),
+            explaining_full_disk(
+                f"The stored trials are safe. Make room, and continue with --run_dir {self.path}"
+            ),
             locked(self.path),
             closing(self.trials),
             closing(self.latencies),

@@ -14,6 +14,7 @@ from lightning_nas.engine.limits import Gate
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.scores import Scores
 from lightning_nas.engine.trials import FAILURES_IN_A_ROW, Job, Trial, run_job, stops_a_search
+from lightning_nas.engine.winner import fitter
 from lightning_nas.errors import Interrupted, UserError
 from lightning_nas.problem import Problem
 from lightning_nas.spaces import Genomes
@@ -168,8 +169,8 @@ class Search:
     def _count(self, trial: Trial) -> None:
         self.trials[trial.index] = trial
         self.cost_seconds += trial.cost_seconds
-        if self.can_win(trial) and (self.fittest is None or trial.standing > self.fittest.standing):
-            self.fittest = trial
+        if self.can_win(trial):
+            self.fittest = fitter(self.fittest, trial, self.module.space, self.module.task)
 
     def _next_generation(self) -> Generation | None:
         if self._free_proposals >= FREE_PROPOSALS_IN_A_ROW:

@@ -1,16 +1,21 @@
 """What must stay the same for stored trials to keep their meaning."""
 
+import inspect
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
+from lightning_nas.data import Images
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.surrogates import Surrogate
+from lightning_nas.task import Task
 
 MAY_CHANGE = re.compile(r"model\.(budget\..*|report_table|seed|evaluator\.(table|source))|data\.root")
 """A table is known by its content, not by its name or path."""
+IMAGE_PATHS = ("data.root", "data.labels")
 FINGERPRINT = "the images' fingerprint"
+SHAPE = "the networks' input and output"
 
 
 def config_settings(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,14 +31,68 @@ def object_settings(model: Mapping[str, object], data: object) -> dict[str, Any]
     )
 
 
+def setting_change(
+    stored: Mapping[str, Any],
+    wanted: Mapping[str, Any],
+    parts: Mapping[str, object],
+    format_version: int,
+    from_config: bool = True,
+) -> str | None:
+    """Name a setting that differs. Where only one side has it, the other has it at its default.
+
+    Args:
+        stored: The settings of stored results, by dotted name.
+        wanted: The settings now.
+        parts: The objects that have these settings, by dotted name.
+        format_version: Of the file that held `stored`.
+        from_config: If not, the names are of attributes, and only a constructor's arguments are settings.
+    """
+    defaults = {name: value for key, part in parts.items() for name, value in _defaults(key, part).items()}
+    defaults = json.loads(json.dumps(defaults, default=str))
+    stored, wanted = dict(stored), dict(wanted)
+    for name in sorted(stored.keys() ^ wanted.keys()):
+        if _within(name, parts if from_config else defaults):
+            stored.setdefault(name, defaults.get(name))
+            wanted.setdefault(name, defaults.get(name))
+    if isinstance(data := parts.get("data"), Images):  # their fingerprint tells whether they are the same
+        for name in IMAGE_PATHS:
+            wanted.pop(name, None)
+    # Format 1 stored the default as `flip: true`, which agrees with None unless the data rules mirroring out.
+    if format_version == 1 and stored.get("data.flip") is True and wanted.get("data.flip") is None:
+        wanted["data.flip"] = getattr(data, "flip", None) is not False
+    return first_change(stored, wanted)
+
+
 def first_change(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
-    """Name a setting that differs. One that only a newer or older version knows does not count."""
+    """Name a value that differs, of those that both sides have."""
     for key, value in json.loads(json.dumps(wanted)).items():
         if stored.get(key, value) != value:
             if key == FINGERPRINT and value and stored[key]:
                 return f"{key} has changed, as it does when images are added, removed, edited or split anew"
             return f"{key} was {stored[key]!r} and is now {value!r}"
     return None
+
+
+def shape_text(task: Task) -> str:
+    return f"{'x'.join(map(str, task.input_shape))} to {task.num_classes} classes"
+
+
+def _within(name: str, groups: Collection[str]) -> bool:
+    return any(f"{name}.".startswith(f"{group}.") for group in groups)
+
+
+def _defaults(key: str, part: object) -> dict[str, Any]:
+    """Of the arguments that its constructors take. None where there is no default."""
+    defaults: dict[str, Any] = {}
+    constructors = [vars(cls)["__init__"] for cls in type(part).__mro__ if "__init__" in vars(cls)]
+    for constructor in filter(inspect.isfunction, reversed(constructors)):
+        for name, parameter in inspect.signature(constructor).parameters.items():
+            if isinstance(value := getattr(part, name, None), Surrogate | Recipe):
+                defaults |= _defaults(f"{key}.{name}", value)
+            else:
+                default = None if parameter.default is parameter.empty else parameter.default
+                defaults |= _flatten({f"{key}.{name}": default}) | {f"{key}.{name}": default}
+    return defaults
 
 
 def _flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

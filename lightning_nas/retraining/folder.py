@@ -1,13 +1,13 @@
 """The files of one full training."""
 
+import itertools
 import logging
-from collections.abc import Mapping
+import shlex
 from pathlib import Path
 from typing import Any
 
 from lightning_nas.engine.run_folder import read_stamp
-from lightning_nas.engine.settings import first_change
-from lightning_nas.errors import require
+from lightning_nas.errors import UserError, require
 from lightning_nas.tensor_files import read_tensors
 
 log = logging.getLogger(__name__)
@@ -23,8 +23,8 @@ class RetrainFolder:
         self.model = self.path / "model.pt"
         self.onnx = self.path / "model.onnx"
 
-    def plan_to_continue(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """The stored plan, whose settings must be these. Nothing if no epoch was finished."""
+    def stored_plan(self) -> dict[str, Any]:
+        """Nothing if no epoch was finished."""
         found = [path for path in (self.result, self.model, self.onnx, self.checkpoint) if path.exists()]
         if not found:
             return {}
@@ -34,13 +34,16 @@ class RetrainFolder:
             f"{found[0]} would be overwritten, and is not known to be of this training. "
             "Name another --output_dir.",
         )
-        change = first_change(plan["settings"], settings)
-        require(
-            not change,
-            f"{self.path} holds a training with other settings: {change}. "
-            "Change it back, or name another --output_dir.",
-        )
         return plan
+
+    def require_no_change(self, change: str | None) -> None:
+        if change:
+            others = (Path(f"{self.path.resolve()}-{number}") for number in itertools.count(2))
+            free = next(path for path in others if not path.exists())
+            raise UserError(
+                f"{self.path} holds another training: {change}. Change it back, or keep that training and "
+                f"start this one with --output_dir {shlex.quote(str(free))}"
+            )
 
     def has_sound_checkpoint(self) -> bool:
         if not self.checkpoint.exists():

@@ -1,7 +1,7 @@
 """One retraining, from start to end. Run again, it does only what is still missing."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -12,15 +12,28 @@ from torch import nn
 from lightning_nas.data import Images, class_names_of, make_ready, task_of
 from lightning_nas.engine.limits import Limits
 from lightning_nas.engine.run_folder import RunFolder, locked, read_stamp, write_stamp
-from lightning_nas.engine.settings import FINGERPRINT, config_settings
+from lightning_nas.engine.settings import (
+    FINGERPRINT,
+    SHAPE,
+    config_settings,
+    shape_text,
+)
 from lightning_nas.errors import UserError, require
+from lightning_nas.fitting import seeded
 from lightning_nas.networks.recipe import Recipe
 from lightning_nas.reports.wording import duration_text
 from lightning_nas.retraining.export import write_onnx
 from lightning_nas.retraining.folder import RetrainFolder
 from lightning_nas.retraining.leaks import require_unseen_test_images
+from lightning_nas.retraining.limits import (
+    latency_method,
+    measure_limits,
+    require_within_limits,
+    searched_latency,
+)
 from lightning_nas.retraining.model_file import describe_space, load, write_model
-from lightning_nas.retraining.results import class_table, final_test, measure_limits, result_lines
+from lightning_nas.retraining.plan import Plan
+from lightning_nas.retraining.results import class_table, final_test, result_lines
 from lightning_nas.retraining.schedule import Schedule
 from lightning_nas.retraining.training import FullTraining
 from lightning_nas.spaces import Architecture, Space
@@ -42,11 +55,13 @@ class Retraining:
     def run(self) -> None:
         self.training = FullTraining(self.recipe, self.config["seed_everything"], self.config["trainer"])
         with locked(self.folder.path) if self.training.leads else nullcontext():
-            if self.folder.result.exists():
-                self.folder.plan_to_continue(self._settings())
+            parts = {"model.space": self.space, "data": self.data, "recipe": self.recipe}
+            self.plan = Plan(self.folder, self.config, parts)
+            finished = self.folder.result.exists()
+            self._prepare(finished)
+            if finished:
                 self._say("This training is finished. To train again, name another --output_dir.")
             else:
-                self._prepare_data()
                 with self.training.ranks():
                     network, schedule = self._train()
                 if self.training.leads:
@@ -54,15 +69,25 @@ class Retraining:
             if self.training.leads:
                 self._hand_over()
 
-    def _settings(self) -> dict[str, Any]:
-        config = self.config
+    def _prepare(self, finished: bool) -> None:
+        """Load the data, and refuse a folder that holds another training."""
+        plan = self.plan
+        plan.require_same({"architecture": self.architecture.text})
+        facts = {"the time allowed, in seconds,": self.wall_seconds}
+        if not (finished and plan.images_are_gone()):  # a finished model outlives its images
+            self._prepare_data()
+            facts |= self._data_facts()
+        plan.require_same_settings()
+        plan.require_same(facts)
+
+    def _data_facts(self) -> dict[str, Any]:
+        counts = self.training.counts
         return {
-            "architecture": self.architecture.text,
-            "seed_everything": config["seed_everything"],
-            **config_settings({"model": {"space": config["model"]["space"]}, "data": config["data"]}),
-            "data.root": config["data"].get("init_args", {}).get("root"),
-            **{f"recipe.{name}": value for name, value in config["recipe"].items()},
-            **{name: config[name] for name in ("epochs", "wall_time") if config[name]},
+            "the list of classes": self.class_names,
+            SHAPE: shape_text(self.task),
+            "the number of training images": int(counts.train.sum()),
+            FINGERPRINT: getattr(self.data, "fingerprint", None),
+            "the number of validation images": int(counts.val.sum()),
         }
 
     def _prepare_data(self) -> None:
@@ -80,24 +105,33 @@ class Retraining:
         build = partial(self.space.build_for, self.architecture, self.task)
         self.training.setup(build, self.data, self.task)
 
+    def _check_limits(self) -> dict[str, Any]:
+        """Size and latency do not depend on the weights, so they are known before the training."""
+        earlier = self.plan.stored.get("measured", {})
+        if self.search and not earlier:
+            settings = config_settings(self.config)
+            if latency := searched_latency(self.search, self.architecture.text, self.task, settings):
+                earlier = latency_method(self.limits) | {"latency_ms": latency}
+        with seeded(0):
+            measured = measure_limits(self.training.build(), self.task, self.limits, earlier)
+        require_within_limits(
+            measured,
+            f"On these images, the network {self.architecture}",
+            "Nothing was trained. Raise the limit, or search with this `data`, space and limit.",
+        )
+        return measured
+
     def _train(self) -> tuple[nn.Module, Schedule]:
-        training, folder = self.training, self.folder
-        settings = self._settings() | {
-            "the number of devices": training.world_size,
-            "the number of training images": int(training.counts.train.sum()),
-            FINGERPRINT: getattr(self.data, "fingerprint", None),
-        }
-        # Images that are known by their content may have moved.
-        moved = {"data.root"} if isinstance(self.data, Images) else set()
-        plan = folder.plan_to_continue({name: settings[name] for name in settings if name not in moved})
-        self._say(f"Network: {self.architecture}\nFolder: {folder.path}{', continuing' if plan else ''}")
-        if plan:
-            schedule = Schedule(**plan["schedule"])
+        training, folder, stored = self.training, self.folder, self.plan.stored
+        self.plan.require_same({"the number of devices": training.world_size})
+        self.measured = self._check_limits() if training.leads else {}
+        self._say(f"Network: {self.architecture}\nFolder: {folder.path}{', continuing' if stored else ''}")
+        if stored:
+            schedule = Schedule(**stored["schedule"])
         else:
             schedule = training.plan(self.config["epochs"], self.wall_seconds)
-            if training.leads:
-                settings = {"epochs": None, "wall_time": None} | settings
-                write_stamp(folder.plan, {"settings": settings, "schedule": schedule._asdict()})
+        if training.leads:
+            self.plan.save(schedule=schedule._asdict(), measured=self.measured)
         self._say(
             f"Epochs: {round(schedule.epochs, 2):g}, on {training.counts.train.sum():,} images, "
             f"about {duration_text(schedule.steps * schedule.seconds_per_step)} in all."
@@ -117,12 +151,12 @@ class Retraining:
             "class_names": self.class_names,
             "mean": list(map(float, data.mean)) if isinstance(data, Images) else None,
             "std": list(map(float, data.std)) if isinstance(data, Images) else None,
+            "view": asdict(data.view) if isinstance(data, Images) else None,
             "weights": network.cpu().state_dict(),
         }
         write_model(self.folder.model, content)
         model = load(self.folder.model, self.space)  # what is measured is what is handed over
-        result = {"architecture": self.architecture.text, "epochs": schedule.epochs}
-        result |= measure_limits(model, self.limits)
+        result = {"architecture": self.architecture.text, "epochs": schedule.epochs} | self.measured
         test = None if self.test_loader is None else final_test(model, self.test_loader, self.training.device)
         write_stamp(self.folder.result, result | {"test": test})
 
@@ -133,15 +167,20 @@ class Retraining:
             f"{folder.model} is missing. Put it back, or delete {folder.result.name} beside it, and the same "
             "command writes both again.",
         )
-        result = read_stamp(folder.result)
+        result, model = read_stamp(folder.result), load(folder.model, self.space)
+        result |= measure_limits(model.network, model.task, self.limits, earlier=result)
+        require_within_limits(
+            result,
+            f"The model that {folder.path} holds",
+            "Raise the limit, or search with it and train that winner.",
+        )
         if result["test"]:
             print(f"\n{class_table(result['test']['classes'])}\n")
         for label, text in (result_lines(result) | {"Results": folder.result, "Model": folder.model}).items():
             print(f"  {label:<10}{text}", flush=True)
         if not folder.onnx.exists():
-            model = load(folder.model, self.space)
             try:
-                write_onnx(model, folder.onnx)
+                write_onnx(model.cpu(), folder.onnx)
             except Exception as error:  # A user's own layers can fail in any way.
                 cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
                 raise UserError(

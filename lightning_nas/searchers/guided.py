@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from lightning_nas.errors import require, require_positive
-from lightning_nas.searchers.base import Searcher, Start, best_first
+from lightning_nas.searchers.base import Searcher, Start, best_first, fittest
 from lightning_nas.searchers.optimism import hopeful_and_diverse
 from lightning_nas.searchers.population import Population
 from lightning_nas.spaces import Genomes
@@ -82,13 +82,15 @@ class GuidedEvolution(Searcher):
 
     def best(self) -> int | None:
         """One lucky training should not decide, so a fit to the best results smooths the finalists' noise."""
-        history = self.problem.history
-        full = np.flatnonzero((history.epochs == self.problem.schedules[-1]) & np.isfinite(history.fitness))
+        history, fitness = self.problem.history, self.full_fitness()
+        full = np.flatnonzero(np.isfinite(fitness))
         if not len(full) or not self.problem.noisy:
             return super().best()
         top = full[best_first(history.fitness[full])[:JUDGED]]
         self._judge.fit(self.problem, history.genomes[top], history.fitness[top])
-        return int(top[self._judge.predict(history.genomes[top[:FINALISTS]]).argmax()])
+        chosen = top[self._judge.predict(history.genomes[top[:FINALISTS]]).argmax()]
+        equals = np.where(fitness == fitness[chosen], fitness, -np.inf)
+        return fittest(equals, history.genomes, self.problem.sizes)
 
     def _fit(self) -> Population:
         """Fit the surrogate to the ranks of the first trainings, corrected by those of any full ones.

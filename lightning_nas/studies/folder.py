@@ -1,5 +1,7 @@
 """The files of a study. In a method's folder each seed has a journal and, once done, its rows."""
 
+import ast
+import hashlib
 import json
 import logging
 from pathlib import Path
@@ -9,11 +11,12 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lightning_nas.engine.code_fingerprint import code_change
+from lightning_nas.engine.definitions import source_file
 from lightning_nas.engine.journal import Journal
 from lightning_nas.engine.run_folder import FORMAT_VERSION, new_version, read_stamp
 from lightning_nas.errors import require
 from lightning_nas.files import replacing
-from lightning_nas.studies.sources import fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +53,10 @@ class MethodFolder:
     def has_results(self) -> bool:
         return any(self.path.glob("*.jsonl"))
 
-    def changed_sources(self) -> list[str]:
-        """The modules that are no longer what they were when these results were made."""
-        sources = read_stamp(self.stamp).get("sources", {})
-        return [module for module, stored in sources.items() if fingerprint(module) != stored]
+    def code_change(self, present: dict[str, Any] | None = None) -> str | None:
+        """Name the code that is no longer what it was when these results were made."""
+        stamp = read_stamp(self.stamp)
+        return _format_1_change(stamp.get("sources", {})) or code_change(stamp.get("code"), present)
 
     def _rows(self, seed: int) -> Path:
         return self.path / f"{seed}.parquet"
@@ -84,14 +87,28 @@ class StudyFolder:
             if rows := folder.finished_rows():
                 tables += rows
                 methods[name] = read_stamp(folder.stamp)["facts"]
-                methods[name]["source_changed"] = bool(folder.changed_sources())
+                methods[name]["source_changed"] = bool(folder.code_change())
         require(tables, f"No search of the study in {self.path} has finished yet. Continue it, or wait.")
         facts = {"title": study["title"], "table": study["table"], "methods": methods}
         metadata = {"format_version": str(FORMAT_VERSION), "facts": json.dumps(facts)}
-        trials = pa.concat_tables(tables).combine_chunks().replace_schema_metadata(metadata)
+        trials = (
+            pa.concat_tables(tables, promote_options="permissive")
+            .combine_chunks()
+            .replace_schema_metadata(metadata)
+        )
         with replacing(self.trials) as scratch:
             pq.write_table(trials, scratch)
         return trials, facts
+
+
+def _format_1_change(sources: dict[str, str | None]) -> str | None:
+    """Format 1 hashed whole modules. Ours are passed over, since any upgrade changes such a hash."""
+    for module, stored in sources.items():
+        if not module.startswith("lightning_nas.") and (file := source_file(module)):
+            code = ast.unparse(ast.parse(file.read_bytes()))
+            if hashlib.sha256(code.encode()).hexdigest()[:16] != stored:
+                return f"the source of {module} has changed"
+    return None
 
 
 def _conditions(schema: pa.Schema) -> dict[str, Any]:

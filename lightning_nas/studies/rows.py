@@ -28,7 +28,7 @@ def trial_rows(
     genomes: Genomes,
     winners: Sequence[int | None],
     space: Space,
-    task: Task,
+    task: Task | None,
     truth: Table | None,
 ) -> pa.Table:
     """`winners` has, for each trial, the position of the one that the search would then have returned."""
@@ -36,7 +36,8 @@ def trial_rows(
         field.name: pa.array([getattr(trial, field.name) for trial in trials], field.type)
         for field in TRIAL_FIELDS
     }
-    columns["params"], columns["flops"] = map(pa.array, space.sizes(genomes, task).T)
+    sizes = space.sizes(genomes, task) if task else np.full((len(trials), 2), np.nan)
+    columns["params"], columns["flops"] = map(pa.array, sizes.T)
     winner_rows = pa.array(winners, pa.int64())
     columns["best"] = columns["architecture"].take(winner_rows)
     columns["best_fitness"] = columns["fitness"].take(winner_rows)

@@ -3,19 +3,22 @@
 from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from tqdm import tqdm
 
+from lightning_nas.engine.code_fingerprint import code_fingerprint
 from lightning_nas.engine.journal import Journal
 from lightning_nas.engine.module import SearchModule
+from lightning_nas.engine.paths import with_present_paths, working_directories
 from lightning_nas.engine.run_folder import read_stamp, write_stamp
 from lightning_nas.engine.search import Search
-from lightning_nas.engine.settings import first_change
+from lightning_nas.engine.settings import first_change, setting_change
 from lightning_nas.errors import UserError, require
+from lightning_nas.files import replacing
 from lightning_nas.studies.folder import MethodFolder, StudyFolder
 from lightning_nas.studies.rows import labelled, trial_rows
-from lightning_nas.studies.sources import source_fingerprints
 from lightning_nas.studies.workers import run_tasks
 
 
@@ -25,7 +28,11 @@ class Method:
     module: SearchModule
     """Prepared."""
     settings: dict[str, Any]
-    """What must stay the same for its stored trials to keep their meaning."""
+    """Those of its config that must stay the same for its stored trials to keep their meaning."""
+
+    @cached_property
+    def code(self) -> dict[str, Any]:
+        return code_fingerprint(self.module.parts.values(), with_ours=True)
 
     @property
     def conditions(self) -> dict[str, Any]:
@@ -44,7 +51,8 @@ def run_study(
     workers: int,
 ) -> None:
     _claim(folder, title, methods, rerun)
-    folder.config.write_text(config_text, encoding="utf-8")
+    with replacing(folder.config) as scratch:
+        scratch.write_text(config_text, encoding="utf-8")
     tasks = [
         (position, seed)
         for seed in seeds
@@ -72,30 +80,32 @@ def _claim(folder: StudyFolder, title: str, methods: Sequence[Method], rerun: Co
     )
     for method in methods:
         if method.name not in rerun:
-            _require_unchanged(folder.method(method.name), method)
+            _require_unchanged(folder.method(method.name), method, stored)
 
     names = list(dict.fromkeys([*stored.get("methods", []), *(method.name for method in methods)]))
-    write_stamp(
-        folder.stamp,
-        {"title": title, "table": truth and truth.description, "settings": settings, "methods": names},
-    )
+    study = {"title": title, "table": truth and truth.description, "settings": settings, "methods": names}
+    write_stamp(folder.stamp, study | {"working_directories": working_directories(stored)})
     for method in methods:
         if method.name in rerun:
             folder.set_aside(method.name)
         stamp = {
-            "settings": method.settings,
-            "sources": source_fingerprints(method.module.searcher),
+            "settings": method.settings | method.module.identity(),
+            "code": method.code,
             "conditions": method.conditions,
             "facts": method.module.facts(),
         }
         write_stamp(folder.method(method.name).stamp, stamp)
 
 
-def _require_unchanged(folder: MethodFolder, method: Method) -> None:
+def _require_unchanged(folder: MethodFolder, method: Method, study: dict[str, Any]) -> None:
     if folder.has_results():
-        change = first_change(read_stamp(folder.stamp).get("settings", {}), method.settings)
-        if not change and (modules := folder.changed_sources()):
-            change = f"the source of {', '.join(modules)} has changed"
+        stamp, module = read_stamp(folder.stamp), method.module
+        stored = with_present_paths(stamp.get("settings", {}), study)
+        change = (
+            setting_change(stored, method.settings, module.parts, stamp.get("format_version", 0))
+            or module.identity_change(stored)
+            or folder.code_change(method.code)
+        )
         require(
             not change,
             f"The stored results of {method.name!r} no longer apply: {change}. Run it afresh with "
@@ -118,9 +128,9 @@ def _search(shared: tuple[StudyFolder, Sequence[Method]], position: int, seed: i
         search.listeners.append(lambda trial: journal.append(trial._asdict()))
         try:
             search.run()
+            require(search.trials, "No evaluation finished. Raise model.budget, and continue the study.")
         except UserError as error:
             raise UserError(f"In the method {method.name!r}, with seed {seed}: {error}") from error
-    rows = trial_rows(
-        search.seen, search.problem.history.genomes, search.winners, module.space, module.task, module.truth
-    )
+    genomes, task = search.problem.history.genomes, module.task if module.knows_sizes else None
+    rows = trial_rows(search.seen, genomes, search.winners, module.space, task, module.truth)
     folder.finish(seed, labelled(rows, method.name, seed), method.conditions)

@@ -11,7 +11,6 @@ from lightning_nas.errors import UserError
 from lightning_nas.tables.catalogue import ARCHITECTURES, TASKS
 from lightning_nas.tables.columns import keys_and_ranks, numbers, require_columns
 from lightning_nas.tables.parquet import MEASURES
-from lightning_nas.task import Task
 
 
 class Table:
@@ -29,7 +28,8 @@ class Table:
         self.space = space
         self.dataset = dataset
         self.first_key = keys[0]
-        self.task = TASKS.get(dataset.lower(), Task())
+        self.task = TASKS.get(dataset.lower())
+        """The data set's image shape and classes, if it is one of the benchmarks'."""
         self.epochs: tuple[int, ...] = tuple(sorted(pa.array(epochs).unique().to_pylist()))
         self.columns = tuple(name for name in MEASURES if name in rows.column_names)
         total = max(len(keys), ARCHITECTURES.get(space, 0))
