@@ -12,7 +12,7 @@ from lightning_nas.data.walking import IMAGE_SUFFIX, composed, shared_folder
 
 class ImageIndex:
     def __init__(self, root: Path, names: Iterable[str], left_out: Iterable[str] = ()) -> None:
-        self._root = root
+        self._root, self._root_name = root, composed(root.resolve().name)
         self._used = dict.fromkeys(names)
         self._names = self._used | dict.fromkeys(left_out)
         self._shared_folder = shared_folder(self._used)
@@ -36,8 +36,13 @@ class ImageIndex:
                 return [name]
         if found := self._by_ending.get(_key(path)):
             return found
+        return self._from_above_the_root(path, table_folder)
+
+    def _from_above_the_root(self, path: str, table_folder: str) -> list[str]:
+        """Perhaps on another computer. But other/1.jpg is not taken for images/1.jpg."""
         steps = path.split("/")
-        for start in range(1, len(steps)):  # A path from above the root, perhaps on another computer.
+        name_suffices = re.match("/|[A-Za-z]:/|~/", path) or steps[-2:-1] == [self._root_name]
+        for start in range(1, len(steps) if name_suffices else len(steps) - 1):
             rest = "/".join(steps[start:])
             whole = {_key(posixpath.join(base, rest)) for base in ("", table_folder, self._shared_folder)}
             ends_so = self._by_ending.get(_key(rest), [])

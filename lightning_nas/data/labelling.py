@@ -2,11 +2,10 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from lightning_nas.data.entries import Entry, some
+from lightning_nas.data.entries import Entry
 from lightning_nas.data.folder_names import part_in_path
 from lightning_nas.data.image_index import ImageIndex
 from lightning_nas.data.label_file import entries_in_table
@@ -15,8 +14,6 @@ from lightning_nas.data.layouts import Folder, class_folders
 from lightning_nas.data.selection import Selection
 from lightning_nas.data.splitting import TRAIN
 from lightning_nas.errors import UserError, require
-
-_WORD_BEFORE_NUMBER = r"([^/\d]+?)[ ._(-]*\d+\)?\.\w+$"
 
 
 def entries_in_folders(images: Mapping[str, Path], empty_folders: list[str]) -> list[Entry]:
@@ -60,18 +57,3 @@ def entries_by_pattern(images: Mapping[str, Path], label_pattern: str) -> list[E
         f"The data's label_pattern, {label_pattern}, finds nothing in paths such as {max(images)}. Mend it.",
     )
     return entries
-
-
-def advice_on_file_names(images: Mapping[str, Path]) -> str:
-    """The setting to type if the names look like cat.0.jpg and dog.0.jpg in one folder."""
-    matches = {name: match[1] for name in images if (match := re.search(_WORD_BEFORE_NUMBER, name))}
-    counts = Counter(matches.values())
-    mixed = len({(name.rpartition("/")[0], word) for name, word in matches.items()}) > len(
-        {name.rpartition("/")[0] for name in matches}
-    )
-    if not mixed or len(matches) < max(3 * len(counts), len(images) / 4):
-        return ""
-    return (
-        f"If the file names give the classes ({some(sorted(counts))}), set --data.label_pattern "
-        f"'{_WORD_BEFORE_NUMBER}'."
-    )

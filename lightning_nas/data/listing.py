@@ -1,7 +1,6 @@
 """Finds the images of a folder, and the class and part of each."""
 
 import logging
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,11 +8,14 @@ from lightning_nas.data.class_checks import check_classes, with_training_spellin
 from lightning_nas.data.copied_folders import find_copied_folders
 from lightning_nas.data.entries import COPIED_FOLDER, EXCLUDED, MASK, NO_LABEL, Entry, Listing, some
 from lightning_nas.data.image_index import ImageIndex
-from lightning_nas.data.label_columns import choose_columns
-from lightning_nas.data.label_file import entries_in_table
-from lightning_nas.data.label_search import named_table, only_table, tables_naming_images
-from lightning_nas.data.labelling import (
+from lightning_nas.data.label_advice import (
     advice_on_file_names,
+    advice_on_tables,
+    require_folders_are_classes,
+)
+from lightning_nas.data.label_file import entries_in_table
+from lightning_nas.data.label_search import named_table, only_table
+from lightning_nas.data.labelling import (
     entries_by_pattern,
     entries_in_annotated_parts,
     entries_in_folders,
@@ -32,7 +34,6 @@ _EXPLANATIONS = {
     COPIED_FOLDER: "their folder is a copy of another",
     NO_LABEL: "they have no label",
 }
-_STORAGE_FOLDER = re.compile(r"(.*[ _-])?(src|docs?|data|images|imgs|(images|part|batch)[ _-]?\d+)", re.I)
 
 
 def list_images(root: Path, selection: Selection = _EVERYTHING) -> Listing:
@@ -96,29 +97,13 @@ def _by_folders(root: Path, tree: Tree, images: Mapping[str, Path], empty_folder
             root, [*entries, *entries_in_annotated_parts(root, unlabelled, tree.other_files, classes)]
         )
     except UserError as error:
-        if advice := _advice_on_tables(root, tree, images) or advice_on_file_names(images):
+        if advice := advice_on_tables(root, tree.other_files, images) or advice_on_file_names(images):
             raise UserError(
                 f"The folders in {root} do not give the classes. {advice} Otherwise: {error}"
             ) from error
         raise
-    if all(map(_STORAGE_FOLDER.fullmatch, classes)) and (advice := _advice_on_tables(root, tree, images)):
-        raise UserError(
-            f"In {root}, {some(sorted(classes))} do not look like classes. {advice} If they are, set "
-            "--data.label_pattern '([^/]+)/[^/]+$'."
-        )
+    require_folders_are_classes(root, tree.other_files, entries)
     return entries
-
-
-def _advice_on_tables(root: Path, tree: Tree, images: Mapping[str, Path]) -> str:
-    table = next(tables_naming_images(tree.other_files, ImageIndex(root, images)), None)
-    if table is None:
-        return ""
-    advice = f"To take them from a table, set --data.labels '{table.path.relative_to(root)}'."
-    try:
-        choose_columns(table, _EVERYTHING)
-    except UserError as error:
-        return f"{advice} {error}"
-    return advice
 
 
 def _checked(root: Path, entries: list[Entry]) -> list[Entry]:

@@ -14,6 +14,7 @@ from lightning_nas.data.walking import shared_folder
 
 _WORD = "masks?|gts?|ground[ _-]?truths?|seg(?:s|map|mentations?)?|labels?|annotations?|trimaps?"
 _FOLDER = re.compile(rf"(.* )?({_WORD})( \d+)?|(masks?|gt|ground truth|segmentation|labels|annotations) .*")
+_HINT = re.compile("mask|gt|truth|seg|label|annotation|trimap")
 _AFFIX = re.compile(rf"[ _.-]({_WORD})(?:[ _.-]?\d+)?$|^({_WORD})[ _.-]")
 
 
@@ -33,10 +34,11 @@ def find_masks(images: Mapping[str, Path]) -> set[str]:
 
 def _named_as_masks(images: Mapping[str, Path]) -> set[str]:
     """Such as masks/1.png and 1_mask.png."""
-    if not re.search("mask|gt|truth|seg|label|annotation|trimap", "\n".join(images).lower()):
-        return set()
     shared = len(shared_folder(images))
     describe_folder = cache(_describe_folder)
+    hinted = (name for name in images if _HINT.search(name.lower()))
+    if not any(_describe(name, shared, describe_folder).signs for name in hinted):  # The usual case, quickly.
+        return set()
     found = [_describe(name, shared, describe_folder) for name in images]
     fewest = min(len(file.signs) for file in found)
     photos = [file for file in found if len(file.signs) == fewest]
