@@ -129,6 +129,11 @@ def test_ids_of_train_csv_mean_the_train_folder(tmp_path):
     assert "could be test/0.jpg, train/0.jpg" in refusal(tmp_path, text, file="labels.csv")
 
 
+def test_an_id_means_the_file_that_is_spelt_like_it(root):
+    add_images(root, ["set/images/1.png"])
+    assert classes(root, table("", "{n:03},{label}\n") + "1,bird\n") == [*LABELS, "bird"]
+
+
 def test_missing_files_and_empty_labels_are_named(root, caplog):
     text = table("path,label\nother/000.png,dog\n", labels=["cat", "dog", "", "#N/A", "dog", "cat"])
     entries, unused = listed(root, text)
@@ -167,6 +172,7 @@ def test_a_table_does_not_override_class_folders(tmp_path):
         ("", {}, "names images"),
         ("path,label\nx.png,cat\n", {}, "names images"),
         (table("", "{path}\n"), {}, "no column of labels"),
+        (table("path,patient\n"), {}, "no column of labels"),
         (table(labels=["é"] * 6).encode("cp1252"), {}, "CSV UTF-8"),
         (table().encode("utf-16"), {}, "CSV UTF-8"),
         (table() + f"{NAMES[0]},dog\n", {}, "lines 2 and 8"),

@@ -47,7 +47,7 @@ def root(tmp_path):
 
 def fill(root, *patterns, pixels=photo, count=4):
     """A pattern names folders, or files with # for their number."""
-    for pattern in (name for pattern in patterns for name in expanded(pattern)):
+    for pattern in (name for given in patterns for name in expanded(given)):
         for number in range(count):
             name = pattern.replace("#", str(number)) if "#" in pattern else f"{pattern}/{number}.png"
             (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -307,6 +307,12 @@ def test_patterns_choose_images_without_a_warning(root, settings, caplog):
     assert not caplog.messages
 
 
+@pytest.mark.parametrize("data_set", ["data/{cat,dog}", "pets/train/{cat,dog}"])
+def test_a_data_set_beside_other_pictures_is_read_by_the_advised_setting(root, data_set):
+    fill(root, data_set, "figures")
+    assert counts(root, **advised(root, "include")) == PETS
+
+
 def test_a_link_to_nowhere_is_refused_unless_excluded(root):
     (fill(root, "{cat,dog}") / "birds").symlink_to(root / "gone")
     assert "birds cannot be read" in refusal(root)
@@ -325,6 +331,8 @@ def test_a_link_to_nowhere_is_refused_unless_excluded(root):
         (["{train,test}"], {}, "no folders for two or more classes"),
         (["{val,test}/{cat,dog}"], {}, "no train folder"),
         (["train/{cat,dog}", "extra"], {}, "--data.exclude '/extra'"),
+        (["{cat,dog}", "{train,test}/{cat,dog}"], {}, '["/cat", "/dog"]'),
+        (["train", "test/{cat,dog}"], {}, "train/ has no class folders"),
         (["train/{cat,dog}", "test/bird"], {}, "test/bird"),
         (["train/{cat,dog}", "val/cat"], {}, "no images of dog"),
         (["train/good", "test/{good,bent}"], {}, "--data.include test"),

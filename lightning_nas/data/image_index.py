@@ -30,12 +30,13 @@ class ImageIndex:
 
     def find_any(self, cell: str, table_folder: str) -> list[str]:
         """Also those that are left out, whose rows must not pass to another image of the same name."""
-        path = posixpath.normpath(composed(cell).replace("\\", "/"))
+        path = posixpath.normpath(cell.replace("\\", "/"))
         for name in (posixpath.normpath(posixpath.join(table_folder, path)), path):
             if name in self._names:
                 return [name]
         if found := self._by_ending.get(_key(path)):
-            return found
+            as_spelt = (n for n in found if any(f"/{form}".endswith(f"/{path}") for form in _forms(n)))
+            return list(as_spelt) or found
         return self._from_above_the_root(path, table_folder)
 
     def _from_above_the_root(self, path: str, table_folder: str) -> list[str]:
@@ -46,7 +47,7 @@ class ImageIndex:
             rest = "/".join(steps[start:])
             whole = {_key(posixpath.join(base, rest)) for base in ("", table_folder, self._shared_folder)}
             ends_so = self._by_ending.get(_key(rest), [])
-            if found := [name for name in ends_so if whole & {_key(name), _key(IMAGE_SUFFIX.sub("", name))}]:
+            if found := [name for name in ends_so if whole & set(map(_key, _forms(name)))]:
                 return found
         return []
 
@@ -55,11 +56,15 @@ class ImageIndex:
         """By the last steps of the path, with the suffix and without."""
         index = defaultdict(list)
         for name in self._names:
-            for key in {_key(name), _key(IMAGE_SUFFIX.sub("", name))}:
+            for key in set(map(_key, _forms(name))):
                 while key:
                     index[key].append(name)
                     key = key.partition("/")[2]
         return dict(index)
+
+
+def _forms(name: str) -> tuple[str, str]:
+    return name, IMAGE_SUFFIX.sub("", name)
 
 
 def _key(path: str) -> str:

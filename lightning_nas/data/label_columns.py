@@ -36,10 +36,11 @@ def choose_columns(table: LabelTable, selection: Selection) -> Columns:
         paths = [column for column in table.path_columns if column != label] or table.path_columns
         path = _only(table, "path_column", _titled(table, paths, _PATH) or paths)
     free = [c for c in range(table.width) if c not in (path, label, part, group) and table.values(c)]
-    if part is None and (parts := _part_columns(table, free)) and (label is not None or free != parts):
+    if part is None and (parts := _part_columns(table, free)):
         free.remove(part := _only(table, "part_column", parts))
     groups = _titled(table, free, _GROUP)
-    if group is None and groups and (label is not None or free != groups):
+    group_is_label = label is None and len(free) == 1 and _titled(table, free, "group")
+    if group is None and groups and not group_is_label:
         free.remove(group := _only(table, "group_column", groups))
     return Columns(path, _label_columns(table, free) if label is None else [label], part, group)
 

@@ -13,7 +13,6 @@ from lightning_nas.data.label_columns import TICKED, Columns, choose_columns, pa
 from lightning_nas.data.label_table import LabelTable, Row
 from lightning_nas.data.selection import Selection
 from lightning_nas.data.splitting import TRAIN
-from lightning_nas.data.walking import composed
 from lightning_nas.errors import UserError, require
 
 _NO_VALUE = re.compile(r"|NA|NULL|\?|[Nn]/[Aa]|[Nn]a[Nn]|#(N/A|[A-Z/0]+[!?])")
@@ -65,7 +64,7 @@ def _label(table: LabelTable, row: Row, columns: Columns) -> str | None:
             f"In {table.path}, line {row.line} marks {' and '.join(ticked)}, but an image has one class. "
             f"Mend it, or set --data.label_column to one of {table.choices(columns.labels)}."
         )
-    return composed(ticked[0]) if ticked else None
+    return ticked[0] if ticked else None
 
 
 def _part(table: LabelTable, row: Row, columns: Columns) -> int | None:
@@ -108,10 +107,10 @@ def _usual_spellings(table: LabelTable, labels: list[str]) -> dict[str, str]:
 
 
 def _value(cell: str) -> str | None:
-    return None if _NO_VALUE.fullmatch(cell) else composed(" ".join(cell.split()))
+    return None if _NO_VALUE.fullmatch(cell) else " ".join(cell.split())
 
 
 def _meaning(cell: str) -> str:
     """The same text for 1 and 1.0."""
-    is_number = re.fullmatch(r"-?\d{1,20}([.,]\d+)?", cell)
+    is_number = re.fullmatch(r"-?\d{1,20}([.,]\d+)?([Ee][+-]\d\d)?", cell)
     return f"{Decimal(cell.replace(',', '.')).normalize():f}" if is_number else cell

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from lightning_nas.errors import UserError, require
 
 _WIDE_GAP = "  "
 _SEPARATORS = ("\t", ";", ",", "|", _WIDE_GAP, " ")
-_SAMPLE = 200
+_SAMPLE = 1000
 
 
 class Row(NamedTuple):
@@ -109,7 +110,7 @@ class LabelTable:
 
 def _text_of(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UserError(f'{path} is not UTF-8 text. In a spreadsheet, save it as "CSV UTF-8".') from error
     except OSError as error:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from lightning_nas.data.entries import Entry
 from lightning_nas.data.folder_names import part_in_path
+from lightning_nas.data.folder_tree import Folder
 from lightning_nas.data.image_index import ImageIndex
 from lightning_nas.data.label_file import entries_in_table
 from lightning_nas.data.label_search import tables_naming_images
-from lightning_nas.data.layouts import Folder, class_folders
+from lightning_nas.data.layouts import class_folders
 from lightning_nas.data.selection import Selection
 from lightning_nas.data.splitting import TRAIN
 from lightning_nas.errors import UserError, require

@@ -1,61 +1,14 @@
 """Reads classes and parts from the way that folders are nested."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from lightning_nas.data.entries import some
 from lightning_nas.data.folder_names import is_filler, means_unlabelled, part_among_words, part_of, words
+from lightning_nas.data.folder_tree import Folder
 from lightning_nas.data.splitting import TEST, TRAIN
 from lightning_nas.errors import UserError, require
-
-
-@dataclass
-class Folder:
-    path: str = ""
-    """Below the root, with a slash at its end."""
-    images: list[str] = field(default_factory=list)
-    children: dict[str, "Folder"] = field(default_factory=dict)
-    """Those with images, at any depth."""
-    empty: list[str] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, images: Iterable[str], empty_folders: Iterable[str]) -> Self:
-        folders = {"": (root := cls())}
-
-        def made(path: str) -> Self:
-            if path not in folders:
-                above, slash, name = path[:-1].rpartition("/")
-                folders[path] = made(above + slash).children[name] = cls(path)
-            return folders[path]
-
-        for name in images:
-            made(name[: name.rfind("/") + 1]).images.append(name)
-        for path in empty_folders:
-            if parent := folders.get(path[: path.rfind("/", 0, -1) + 1]):
-                parent.empty.append(path[:-1])
-        return root
-
-    @property
-    def name(self) -> str:
-        return self.path[:-1].rpartition("/")[2]
-
-    def walk(self) -> Iterator["Folder"]:
-        yield self
-        for child in self.children.values():
-            yield from child.walk()
-
-    def all_images(self) -> list[str]:
-        return [name for folder in self.walk() for name in folder.images]
-
-    def unwrapped(self, keep: Iterable[str] = ()) -> "Folder":
-        """Goes down through folders that only hold one other, but not into one of the names `keep`."""
-        if len(self.children) == 1 and self.children.keys().isdisjoint(keep):
-            [child] = self.children.values()
-            if len(self.images) < len(child.all_images()) / 4:  # A few may be covers or previews.
-                return child.unwrapped(keep)
-        return self
 
 
 class ClassFolder(NamedTuple):
@@ -73,6 +26,7 @@ def class_folders(level: Folder) -> list[ClassFolder]:
         return class_folders(labelled[0])
     _require_no_empty_class(level.empty)
     _require_no_repeated_classes(level)
+    _require_no_data_set_among(labelled, level)
     return [ClassFolder(folder, TRAIN) for folder in labelled]
 
 
@@ -99,15 +53,19 @@ def _parts(level: Folder) -> dict[str, int]:
 
 
 def _in_parts(level: Folder, parts: dict[str, int]) -> list[ClassFolder]:
-    for name, folder in level.children.items():
-        require(
-            name in parts or means_unlabelled(name),
-            f"{folder.path} lies beside {some(list(parts))}, so its use is unclear. Move it into the train "
-            f"folder if it is a class, or {_leaving_out(folder)}. If all of these are classes, "
-            f"{_taking_all(level)}.",
-        )
+    strays = [f for name, f in level.children.items() if name not in parts and not means_unlabelled(name)]
+    require(
+        not strays,
+        f"The use of {some([folder.path for folder in strays])} beside {some(list(parts))} is unclear. Move "
+        f"classes into the train folder, or {_leaving_out(*strays)}. If all of these are classes, "
+        f"{_taking_all(level)}.",
+    )
     homes = [level.children[name].unwrapped() for name, part in parts.items() if part == TRAIN]
     require(homes, f"In {_shown(level)}, there is no train folder beside {some(list(parts))}. Rename one.")
+    require(
+        any(home.children for home in homes),
+        f"{homes[0].path} has no class folders. Move its images into a folder for each class.",
+    )
     classes = {name.casefold() for home in homes for name in home.children}
     found = []
     for name, part in parts.items():
@@ -145,7 +103,7 @@ def _without_unlabelled(level: Folder) -> list[Folder]:
     unlabelled = [f for f in folders if f in held_out or means_unlabelled(f.name)]
     others = [f for f in folders if f not in unlabelled]
     for folder in unlabelled:
-        could_be_class = re.fullmatch("test(ing)?|val(idation)?", folder.name.lower()) or (
+        could_be_class = re.fullmatch("test(ing)?|val(idation)?|unsorted", folder.name.lower()) or (
             len(held_out) > 1 and part_of(folder.name) == TEST
         )
         if could_be_class or (len(others) == 1 and not others[0].children):
@@ -178,12 +136,30 @@ def _require_no_repeated_classes(level: Folder) -> None:
         )
 
 
+def _require_no_data_set_among(folders: list[Folder], level: Folder) -> None:
+    """As in a project's folder, where data/{cat,dog} lies beside figures."""
+    sets = [folder for folder in folders if _holds_a_data_set(folder)]
+    if len(sets) == 1 and len(folders) > 1:
+        raise UserError(
+            f"{sets[0].path} seems to hold a whole data set, and not one class. To use it alone, set "
+            f"--data.include '/{sets[0].path[:-1]}'. If it is a class, {_taking_all(level)}."
+        )
+
+
+def _holds_a_data_set(folder: Folder) -> bool:
+    if re.fullmatch("data(sets?)?|images|archive", folder.name.lower()):
+        return len(folder.unwrapped().children) > 1
+    return any(part_of(inner.name) == TRAIN and len(inner.children) > 1 for inner in folder.walk())
+
+
 def _shown(folder: Folder) -> str:
     return folder.path or "the data's root"
 
 
-def _leaving_out(folder: Folder) -> str:
-    return f"set --data.exclude '/{folder.path[:-1]}'"
+def _leaving_out(*folders: Folder) -> str:
+    patterns = ["/" + re.sub(r"[][*?]", "?", folder.path[:-1]) for folder in folders]
+    text = patterns[0] if len(patterns) == 1 else json.dumps(patterns, ensure_ascii=False)
+    return f"set --data.exclude '{text}'"
 
 
 def _taking_all(level: Folder) -> str:
