@@ -63,10 +63,10 @@ def _in_parts(level: Folder, parts: dict[str, int]) -> list[ClassFolder]:
     homes = [level.children[name].unwrapped() for name, part in parts.items() if part == TRAIN]
     require(homes, f"In {_shown(level)}, there is no train folder beside {some(list(parts))}. Rename one.")
     require(
-        any(home.children for home in homes),
+        any(home.children or not _names_no_class(home.name) for home in homes),
         f"{homes[0].path} has no class folders. Move its images into a folder for each class.",
     )
-    classes = {name.casefold() for home in homes for name in home.children}
+    classes = {name.casefold() for home in homes for name in home.children or [home.name]}
     found = []
     for name, part in parts.items():
         folder = level.children[name]
