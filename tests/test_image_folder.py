@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 
 from lightning_nas.data import ImageFolder
-from lightning_nas.data.decoding import read_image
 from lightning_nas.data.inspection import class_counts
+from lightning_nas.data.view import View
 from lightning_nas.errors import UserError
 from lightning_nas.fitting import seeded
 from lightning_nas.task import Task
@@ -67,7 +67,7 @@ def contents(data):
 
 
 def parts_with(data, paths):
-    images = {read_image(path, 8, 3).tobytes() for path in paths}
+    images = {View(8, 3).read(path).tobytes() for path in paths}
     return [index for index, part in enumerate(contents(data)) if part & images]
 
 
@@ -86,7 +86,7 @@ def test_the_split_is_three_way_stratified_and_seeded(root):
 
 
 def test_images_keep_their_labels(root):
-    dogs = {read_image(path, 8, 3).tobytes() for path in root.glob("dog/*")}
+    dogs = {View(8, 3).read(path).tobytes() for path in root.glob("dog/*")}
     data = ready(root, shift=0, flip=False)
     for images, labels in (batch for loader in loaders(data) for batch in loader):
         pixels = images.permute(0, 2, 3, 1) * torch.tensor(data.std) + torch.tensor(data.mean)
@@ -103,10 +103,10 @@ def test_only_training_images_set_the_normalisation(root):
 def test_size_and_channels_are_inferred(tmp_path):
     grey = fill(tmp_path / "grey", {"a": 3, "b": 3}, size=(12, 20), mode="L")
     Image.new("RGB", (300, 300), "grey").save(grey / "a" / "in colour.jpg")
-    assert ready(grey).task == Task(2, 1, 12)
+    assert ready(grey).task == Task(2, 1, 20)
     assert ready(grey, image_size=16).task == Task(2, 1, 16)
-    write(grey / "b" / "z.png")
-    assert ready(grey).task == Task(2, 3, 12)
+    fill(grey, {"c": 3})
+    assert ready(grey).task == Task(3, 3, 20)
     large = ready(fill(tmp_path / "large", {"a": 3, "b": 3}, size=(230, 240)))
     assert (large.task.image_size, large.shift) == (224, 28)
 
@@ -175,6 +175,9 @@ def test_a_bad_layout_is_explained(tmp_path, folders, words):
     ("settings", "words"),
     [
         ({"image_size": 2}, "image_size"),
+        ({"resize": "squash"}, "stretch, pad and crop"),
+        ({"value_range": (9, 1)}, "lower value first"),
+        ({"background": 300}, "0 (black) to 255"),
         ({"groups": "("}, "no regular expression"),
         ({"groups": "cat/.*"}, "finds nothing in dog/0.png"),
         ({"groups": "cat|dog"}, "one group"),
@@ -225,6 +228,38 @@ def test_a_file_in_two_classes_is_named(root, caplog):
     assert "cat/3.png = dog/copy.png" in caplog.text
 
 
+def test_a_class_that_is_a_copy_of_others_is_refused(root):
+    shutil.copytree(root / "dog", root / "backup")
+    assert "backup, dog are in another class too" in refusal(root)
+    assert ready(root, exclude="backup").class_names == ["cat", "dog"]
+
+
+def parts_by_picture(data, picture_of):
+    parts = {}
+    for record in data.records():
+        parts.setdefault(picture_of(record["image"]), set()).add(record["part"])
+    return list(parts.values())
+
+
+def test_saved_again_and_resized_copies_stay_together(tmp_path):
+    rng = np.random.default_rng(0)
+    for number in range(60):
+        (folder := tmp_path / "root" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        picture = Image.fromarray(rng.integers(256, size=(7, 7, 3), dtype=np.uint8)).resize((48, 40))
+        picture.save(folder / f"{number}-first.png")
+        picture.resize((36, 30)).save(folder / f"{number}-second.jpg", quality=80)
+    parts = parts_by_picture(ready(tmp_path / "root"), lambda name: name.partition("-")[0])
+    assert sorted(map(sorted, parts)) == [["test"]] * 6 + [["train"]] * 48 + [["val"]] * 6
+
+
+def test_variants_named_by_roboflow_stay_together(tmp_path):
+    for name in ("a", "b"):
+        for number in range(60):
+            write(tmp_path / "root" / name / f"{number // 3}_jpg.rf.{number:032x}.jpg")
+    parts = parts_by_picture(ready(tmp_path / "root"), lambda name: name.partition(".rf.")[0])
+    assert sorted(map(sorted, parts)) == [["test"]] * 4 + [["train"]] * 32 + [["val"]] * 4
+
+
 def test_all_broken_images_are_named_at_once(root):
     names = [f"cat/{number}.png" for number in range(8)]
     for name in names:
@@ -258,7 +293,7 @@ def test_the_fingerprint_follows_the_images_and_not_their_place(root, tmp_path):
 
 def test_the_cache_is_reused_mended_and_replaced(root, home):
     expected, running = contents(ready(root)), ready(root)
-    [cache] = home.glob("images/*")
+    [cache] = home.glob("images/*.pixels")
     written = cache.stat()
     ready(root, split_seed=1)
     assert cache.stat().st_mtime_ns == written.st_mtime_ns
@@ -266,9 +301,10 @@ def test_the_cache_is_reused_mended_and_replaced(root, home):
     cache.with_name(f".{cache.name}.1.partial").touch()
     changed = contents(ready(root))
     assert contents(running) == expected != changed
-    assert list(home.glob("images/*")) == [cache]
+    assert list(home.glob("images/*.pixels*")) == [cache]
     for length in (5000, 10):
-        os.truncate(cache, length)
+        for file in home.glob("images/*"):
+            os.truncate(file, length)
         assert contents(ready(root)) == changed
 
 

@@ -12,8 +12,9 @@ import torch
 
 from lightning_nas import files
 from lightning_nas.data.cifar_layouts import CIFAR10_LAYOUT, CIFAR100_LAYOUT, Layout
-from lightning_nas.data.images import Contents, Images
+from lightning_nas.data.images import Images
 from lightning_nas.data.splitting import TEST, TRAIN, Catalogue
+from lightning_nas.data.view import View
 from lightning_nas.errors import UserError, require
 from lightning_nas.task import Task
 
@@ -26,13 +27,20 @@ class _Cifar(Images):
             existing folder to download into. By default LIGHTNING_NAS_HOME, or else the cache folder.
         batch_size: Images in a training step.
         shift: Move each training image by up to this many pixels, filling with black.
+        flip: Mirror half of the training images.
     """
 
     def __init__(
-        self, root: str | Path | None = None, batch_size: int = 128, shift: int = 4, **kwargs: Any
+        self,
+        root: str | Path | None = None,
+        batch_size: int = 128,
+        shift: int = 4,
+        flip: bool = True,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(batch_size=batch_size, shift=shift, **kwargs)
+        super().__init__(batch_size=batch_size, shift=shift, flip=flip, **kwargs)
         self.root = root
+        self.view = View(size=32, channels=3, flip=flip)
         self.class_names = list(self.layout.class_names)
 
     @property
@@ -51,14 +59,17 @@ class _Cifar(Images):
             raise UserError(f"There is no {self.layout.name} in {root}. prepare_data() downloads it.")
         return self.layout.read(folder, part)
 
-    def load(self) -> Contents:
+    def catalogue(self) -> Catalogue:
         """The official training images in their official order, then the test images."""
         pixel_sets, label_sets = zip(self.read("train"), self.read("test"), strict=True)
         labels = np.concatenate(label_sets)
-        pixels = np.concatenate(pixel_sets, out=np.empty((len(labels), 32, 32, 3), np.uint8))
+        self._pixels = np.concatenate(pixel_sets, out=np.empty((len(labels), 32, 32, 3), np.uint8))
         parts = np.repeat([TRAIN, TEST], list(map(len, label_sets)))
-        checksums = np.array([zlib.crc32(image.data) for image in pixels])
-        return Contents(torch.from_numpy(pixels), Catalogue(labels, parts, np.arange(len(labels))), checksums)
+        checksums = np.array([zlib.crc32(image.data) for image in self._pixels])
+        return Catalogue(labels, parts, np.arange(len(labels)), checksums)
+
+    def decode(self, training: np.ndarray, labels: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(vars(self).pop("_pixels"))  # The parts take copies, so these can go.
 
     def _root_folder(self) -> Path:
         if self.root is None:

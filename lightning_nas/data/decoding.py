@@ -1,13 +1,16 @@
-"""From an image file to pixels. Training and an exported model's loader share this, so they see the same."""
+"""From an image file to all the values that it holds, upright."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
+import imagecodecs
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+import tifffile
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
-from lightning_nas.errors import UserError
+from lightning_nas.errors import UserError, require
 
 Image.init()
 # Not all that Pillow knows: to read EPS, it would run Ghostscript.
@@ -16,61 +19,140 @@ FORMATS: list[str] = [
     for name in ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM")
     if name in Image.OPEN
 ]
-_WHITE_OF_DEEP_MODE = {"I": 65535, "F": 1}
+MOST_PIXELS = 500_000_000
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def read_image(path: str | Path, size: int, channels: int) -> np.ndarray:
-    """Bytes as (row, column, channel): upright, the shorter side resized to `size`, centre-cropped."""
-    with opened(path) as file:
-        file.draft(None, (size, size))  # A JPEG is then decoded at down to an eighth of its size.
-        ImageOps.exif_transpose(file, in_place=True)
-        image = _on_white(_eight_bit(file)).convert("L" if channels == 1 else "RGB")
-        image = ImageOps.fit(image, (size, size), Image.Resampling.BILINEAR)
-    return np.array(image).reshape(size, size, channels)
+class Picture(NamedTuple):
+    pixels: Image.Image | np.ndarray
+    """An 8-bit image, or else the bands that Pillow cannot hold, as (row, column, band)."""
+    full_size: tuple[int, int]
+    """The height and width, before any reduced decoding."""
 
 
-def shorter_side(path: Path) -> int:
-    with opened(path) as image:
-        return min(image.size)
-
-
-def is_grey(path: Path) -> bool:
-    """Also true of a grey image that was saved in colour."""
-    with opened(path) as image:
-        if image.mode != "P" and Image.getmodebase(image.mode) == "L":
-            return True
-    pixels = read_image(path, 64, channels=3)
-    return bool((pixels == pixels[..., :1]).all())
+def decode(path: str | Path, least_side: int) -> Picture:
+    """A large JPEG is decoded at down to an eighth of its size, but not below `least_side`."""
+    with _reading(path) as file:
+        if (bands := _tiff_bands(file)) is not None:
+            return Picture(bands, bands.shape[:2])
+        image = _identified(file)
+        full_size = image.height, image.width
+        image.draft(None, (least_side, least_side))
+        _check_size(image.width * image.height)
+        if (bands := _deep_colour(image, file)) is not None:
+            return Picture(bands, full_size)
+        stored_size = image.size
+        ImageOps.exif_transpose(image, in_place=True)
+        deep = image.mode.startswith(("I", "F"))
+        pixels = np.atleast_3d(np.asarray(image)) if deep else image
+        return Picture(pixels, full_size if image.size == stored_size else full_size[::-1])
 
 
 @contextmanager
 def opened(path: str | Path) -> Iterator[Image.Image]:
-    """The image, not yet decoded. Whatever goes wrong with it becomes a `UserError` that names it."""
+    """The image as Pillow sees it, not yet decoded."""
+    with _reading(path) as file:
+        yield _identified(file)
+
+
+def is_image(path: Path) -> bool:
+    """By its content, since downloads often have an odd extension, or none."""
     try:
-        with Image.open(path, formats=FORMATS) as image:
-            yield image
+        with _reading(path) as file:
+            return _is_tiff(file) or bool(_identified(file))
+    except UserError:
+        return False
+
+
+@contextmanager
+def _reading(path: str | Path) -> Iterator[BinaryIO]:
+    """Whatever goes wrong with the file becomes a `UserError` that names it."""
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123
+            yield file
     except MemoryError:
         raise
+    except UserError as error:
+        raise UserError(f"The image {path} {error}") from None
     except Exception as error:  # A broken file can raise nearly anything.
-        unknown = isinstance(error, UnidentifiedImageError)
-        reason = "broken, or in an unknown format" if unknown else getattr(error, "strerror", None) or error
+        reason = getattr(error, "strerror", None) or error
         raise UserError(
             f"The image {path} cannot be read ({reason}). Replace it with a JPEG or PNG, or remove it."
         ) from error
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion would clip 16-bit and floating-point values, not scale them."""
-    white = _WHITE_OF_DEEP_MODE.get(image.mode.partition(";")[0])
-    if white is None:
-        return image
-    values = np.asarray(image, dtype=np.float32)
-    if not 0 <= values.min() <= values.max() <= white:
-        raise ValueError(f"its values are not between 0 and {white}")
-    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+def _identified(file: BinaryIO) -> ImageFile.ImageFile:
+    """`Image.open` without its limit on the size, which could only be lifted for the whole process."""
+    signature = _first_bytes(file, 16)
+    for name in FORMATS:
+        reader, accepts = Image.OPEN[name]
+        if accepts and accepts(signature) is True:
+            return reader(file, "")
+    raise ValueError("broken, or in an unknown format")
 
 
-def _on_white(image: Image.Image) -> Image.Image:
-    if not image.has_transparency_data:
-        return image
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+def _deep_colour(image: ImageFile.ImageFile, file: BinaryIO) -> np.ndarray | None:
+    """The values of a colour image with more than 8 bits, which Pillow would cut down to 8."""
+    if image.mode not in ("RGB", "RGBA", "LA"):
+        return None
+    arguments: Any = image.tile[0].args if image.tile else None
+    if image.format == "PNG" and ";16" in arguments:
+        return imagecodecs.png_decode(_first_bytes(file))
+    if image.format == "JPEG2000" and (values := imagecodecs.jpeg2k_decode(_first_bytes(file))).itemsize > 1:
+        return values
+    if image.format == "PPM" and image.tile[0].codec_name == "ppm" and arguments[-1] > 255:
+        values = np.frombuffer(
+            _first_bytes(file), ">u2", 3 * image.width * image.height, image.tile[0].offset
+        )
+        return values.reshape(image.height, image.width, 3)
+    return None
+
+
+def _tiff_bands(file: BinaryIO) -> np.ndarray | None:
+    """Every band of a TIFF's first frame. Palettes, inks and single bits are left to Pillow."""
+    if not _is_tiff(file):
+        return None
+    with tifffile.TiffFile(file) as tiff:
+        series = tiff.series[0]
+        page = series.keyframe
+        _check_size(page.imagewidth * page.imagelength)
+        plain = (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
+        if page.photometric not in plain or page.bitspersample < 8:
+            return None
+        # Pages along an axis of samples, channels or no name are bands. Any others are frames.
+        whole = series if set(series.axes) <= set("YXSCQ") and series.ndim == 3 else page
+        values, axes = whole.asarray(), whole.axes
+        orientation = page.tags.valueof(ExifTags.Base.Orientation, 1)
+    # An array that was saved with no word on its axes has its bands along the shorter end.
+    if values.ndim == 3 and axes.endswith("YX") and (axes[0] != "Q" or len(values) < values.shape[2]):
+        values = np.moveaxis(values, 0, 2)
+    return _upright(np.atleast_3d(values), orientation)
+
+
+def _upright(values: np.ndarray, orientation: int) -> np.ndarray:
+    if orientation in (5, 6, 7, 8):
+        values = values.swapaxes(0, 1)
+    return values[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def _check_size(pixels: int) -> None:
+    require(
+        pixels <= MOST_PIXELS,
+        f"has {pixels / 1e6:,.0f} megapixels, and at most {MOST_PIXELS / 1e6:.0f} are read. Save it smaller.",
+    )
+
+
+def _is_tiff(file: BinaryIO) -> bool:
+    return _first_bytes(file, 4) in _TIFF_SIGNATURES
+
+
+def _first_bytes(file: BinaryIO, count: int = -1) -> bytes:
+    file.seek(0)
+    content = file.read(count)
+    file.seek(0)
+    return content
+
+
+def shorter_side(path: Path) -> int:
+    with opened(path) as image:
+        return min(image.size)

@@ -1,21 +1,22 @@
-"""The user's own images, in a folder for each class."""
+"""The user's own images, labelled by their folders, their names or a file."""
 
-import logging
-import re
-import unicodedata
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from lightning_nas.data.cache import SMALLEST_SIZE, Decoded
-from lightning_nas.data.images import Contents, Images
-from lightning_nas.data.listing import Entry, list_images, some
-from lightning_nas.data.splitting import TRAIN, Catalogue
-from lightning_nas.errors import UserError, require, require_positive
+from lightning_nas.data import grouping
+from lightning_nas.data.cache import FolderCache
+from lightning_nas.data.images import Images
+from lightning_nas.data.listing import Selection, list_images
+from lightning_nas.data.mirroring import mirroring_keeps_classes, rows_to_probe
+from lightning_nas.data.pixel_file import PixelFile
+from lightning_nas.data.splitting import Catalogue
+from lightning_nas.data.view import WHITE, Resize, View
+from lightning_nas.data.view_choice import SMALLEST_SIZE, choose_view
+from lightning_nas.errors import require, require_positive
 from lightning_nas.task import Task
 
 
@@ -24,122 +25,135 @@ class ImageFolder(Images):
 
     Args:
         root: The folder. Parts that it lacks are cut from the training images.
-        image_size: Images are resized and cropped to this many pixels. By default their typical shorter
-            side, at most 224.
+        image_size: Images become squares of this side. By default their typical longer side, at most 224.
         groups: A regular expression that finds, in each path below the root, the name of a group whose
             images must stay in one part, such as photos of one product.
+        resize: How images become square. By default they are stretched, or padded if their proportions
+            tell the classes apart.
+        value_range: The values that are black and white in images of more than 8 bits. By default the
+            training images' own.
+        background: The grey behind transparent parts and padding, from 0 to 255. By default white, or
+            another on which the images stand out.
+        include: Use only the paths that match one of these patterns, such as "*.jpg".
+        exclude: Leave out the paths that match one of these patterns, such as "drafts".
+        labels: A CSV of paths below the root and their classes, in place of class folders.
+        path_column: Its column of paths, by header or counted from 1.
+        label_column: Its column of classes.
+        part_column: Its column that says train, val or test.
+        group_column: Its column of groups.
+        label_pattern: A regular expression that finds the class in each path, in place of class folders.
     """
 
     def __init__(
-        self, root: str | Path, image_size: int | None = None, groups: str | None = None, **kwargs: Any
+        self,
+        root: str | Path,
+        image_size: int | None = None,
+        groups: str | None = None,
+        resize: Resize | None = None,
+        value_range: tuple[float, float] | None = None,
+        background: int | None = None,
+        include: list[str] | str | None = None,
+        exclude: list[str] | str | None = None,
+        labels: str | Path | None = None,
+        path_column: int | str | None = None,
+        label_column: int | str | None = None,
+        part_column: int | str | None = None,
+        group_column: int | str | None = None,
+        label_pattern: str | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         require(str(root), "The data's root is empty. Name a folder with a folder for each class.")
-        require(
-            image_size is None or image_size >= SMALLEST_SIZE,
-            f"The data's image_size must be at least {SMALLEST_SIZE}, not {image_size}.",
-        )
-        require_positive(image_size=image_size)
-        try:
-            self._group_pattern = re.compile(unicodedata.normalize("NFC", groups)) if groups else None
-        except re.error as error:
-            raise UserError(
-                f"The data's groups, {groups}, is no regular expression ({error}). Mend it."
-            ) from error
+        _check_view_settings(image_size, resize, value_range, background)
         self.root = root
         self.image_size = image_size
         self.groups = groups
+        self.resize = resize
+        self.value_range = value_range
+        self.background = background
+        self._group_pattern = grouping.compile_groups(groups) if groups else None
+        self._selection = Selection(
+            include, exclude, labels, path_column, label_column, part_column, group_column, label_pattern
+        )
 
     def prepare_data(self) -> None:
-        _ = self._found
+        self.setup()
 
-    def load(self) -> Contents:
-        entries, group_names, decoded = self._found
-        used = _without_leaks(entries, decoded.facts["checksum"])
-        entries, group_names = [entries[row] for row in used], group_names[used]
-        checksums, self._moments = decoded.facts["checksum"][used], decoded.facts["moments"][used]
-        _check_groups(entries, group_names)
-        _warn_of_contradictions(entries, checksums)
-        names, labels = np.unique([entry.class_name for entry in entries], return_inverse=True)
+    def catalogue(self) -> Catalogue:
+        root = Path(self.root).expanduser()
+        entries, self._unused = list_images(root, self._selection)
+        groups = grouping.named_groups(entries, self._group_pattern)
+        self._cache = FolderCache(root, [entry.name for entry in entries], [entry.path for entry in entries])
+        survey = self._cache.survey()
+        grouping.check_classes_differ(entries, survey.facts["checksum"])
+        pictures = grouping.pictures(entries, survey.facts["checksum"], survey.copies)
+        leaks = grouping.leaked(entries, pictures)
+        self._unused |= {entries[row].name: "copy of a held-out image" for row in np.flatnonzero(leaks)}
+
+        self._used = used = np.flatnonzero(~leaks)
+        self._survey, self._names = survey.rows(used), [entries[row].name for row in used]
+        names, labels = np.unique([entries[row].class_name for row in used], return_inverse=True)
         self.class_names = names.tolist()
-        _, size, channels = decoded.pixels.image_shape
-        self.task = Task(len(names), channels, size)
-        parts = np.array([entry.part for entry in entries])
-        return Contents(
-            decoded.pixels[used], Catalogue(labels, parts, _joined(group_names, checksums)), checksums
+        return Catalogue(
+            labels,
+            np.array([entries[row].part for row in used]),
+            grouping.joined(groups[used].tolist(), pictures[used].tolist()),
+            self._survey.facts["checksum"],
         )
 
-    def measure(self, training: np.ndarray) -> None:
-        mean, mean_square = self._moments[training].mean(axis=0)
+    def decode(self, training: np.ndarray, labels: np.ndarray) -> PixelFile:
+        settings = self.image_size, self.resize, self.value_range, self.background
+        view = choose_view(self._survey.rows(training), labels, *settings)
+        pixels, moments = self._cache.pixels(view, self._used)
+        if self.flip is None:
+            self.flip = self._mirroring_is_safe(view, pixels[training], labels)
+        self.view = replace(view, flip=self.flip)
+        self.task = Task(len(self.class_names), view.channels, view.size)
+        mean, mean_square = moments[training].mean(axis=0)
         std = np.sqrt(np.maximum(mean_square - mean**2, 1))  # A constant channel must not divide by zero.
         self.mean, self.std = tuple(mean.round(2).tolist()), tuple(std.round(2).tolist())
+        return pixels
 
-    @cached_property
-    def _found(self) -> tuple[list[Entry], np.ndarray, Decoded]:
-        root = Path(self.root).expanduser()
-        entries = list_images(root)
-        group_names = np.array([self._group_of(entry) for entry in entries], dtype=object)
-        return entries, group_names, Decoded(root, [entry.path for entry in entries], self.image_size)
+    def records(self) -> Iterator[dict[str, Any]]:
+        for record, name in zip(super().records(), self._names, strict=True):
+            yield record | {"image": name}
+        for name, reason in sorted(self._unused.items()):
+            yield {"image": name, "class": None, "part": f"unused: {reason}", "group": None}
 
-    def _group_of(self, entry: Entry) -> str:
-        if self._group_pattern is None:
-            return entry.name
-        match = self._group_pattern.search(entry.name)
-        if not match or not match[0]:
-            raise UserError(
-                f"The data's groups, {self.groups}, finds nothing in {entry.name}. It must find a group "
-                "in the path of each image. Change it, or rename the file."
-            )
-        return next(filter(None, match.groups()), match[0])
+    @property
+    def alters_pixels(self) -> bool:
+        facts, size = self._survey.facts, self.view.size
+        height, width = facts["size"].T
+        plain = ~facts["deep"] & np.isin(facts["bands"], (1, 3)) & np.isnan(facts["visibility"][:, 0])
+        return not (plain & (height == width) & (height < 2 * size)).all()
+
+    def _mirroring_is_safe(self, view: View, pixels: PixelFile, labels: np.ndarray) -> bool:
+        rows = rows_to_probe(labels, view.size**2 * view.channels)
+        [safe] = self._cache.remembered(
+            f"{view.size}-mirroring",
+            [repr(view), pixels.offsets[rows].tolist(), labels[rows].tolist()],
+            lambda: [mirroring_keeps_classes(pixels[rows].read(), labels[rows])],
+        )
+        return bool(safe)
 
 
-def _without_leaks(entries: list[Entry], checksums: np.ndarray) -> np.ndarray:
-    """The rows to use. A file that is in several of train, val and test counts only in the last."""
-    parts = np.array([entry.part for entry in entries])
-    _, originals = np.unique(checksums, return_inverse=True)
-    last_parts = np.zeros_like(parts)
-    np.maximum.at(last_parts, originals, parts)
-    leaks = parts < last_parts[originals]
-    trained = {
-        entry.class_name
-        for entry, leak in zip(entries, leaks, strict=True)
-        if entry.part == TRAIN and not leak
-    }
-    lost = sorted({entry.class_name for entry in entries} - trained)
+def _check_view_settings(
+    size: int | None, resize: str | None, value_range: tuple[float, float] | None, background: int | None
+) -> None:
     require(
-        not lost,
-        f"All training images of {some(lost)} are copies of images in the val or test folder. Add others, or "
-        "remove those folders.",
+        size is None or size >= SMALLEST_SIZE,
+        f"The data's image_size must be at least {SMALLEST_SIZE}, not {size}.",
     )
-    if copies := [entries[row].name for row in np.flatnonzero(leaks)]:
-        logging.getLogger(__name__).warning(
-            f"Not used, because val or test has the same file: {some(copies)}."
-        )
-    return np.flatnonzero(~leaks)
-
-
-def _warn_of_contradictions(entries: list[Entry], checksums: np.ndarray) -> None:
-    firsts: dict[bytes, Entry] = {}
-    pairs = [(firsts.setdefault(key, entry), entry) for entry, key in zip(entries, checksums, strict=True)]
-    if clashes := [f"{a.name} = {b.name}" for a, b in pairs if a.class_name != b.class_name]:
-        logging.getLogger(__name__).warning(f"The same file is in two classes: {some(clashes)}.")
-
-
-def _check_groups(entries: list[Entry], group_names: np.ndarray) -> None:
-    firsts: dict[str, Entry] = {}
-    for entry, group in zip(entries, group_names, strict=True):
-        first = firsts.setdefault(group, entry)
-        require(
-            first.part == entry.part,
-            f"{first.name} and {entry.name} are both of the group {group!r}, which must stay in one part. "
-            "Move them together, or change the data's groups.",
-        )
-
-
-def _joined(*keys: np.ndarray) -> np.ndarray:
-    """A number for each image, the same for images that a chain of equal keys links."""
-    count = len(keys[0])
-    uniques = (np.unique(key, return_index=True, return_inverse=True) for key in keys)
-    firsts = np.concatenate([first[inverse] for _, first, inverse in uniques])
-    links = coo_array((np.ones(len(firsts)), (np.tile(np.arange(count), len(keys)), firsts)), (count, count))
-    return connected_components(links, directed=False)[1]
+    require_positive(image_size=size)
+    require(
+        resize in (None, "stretch", "pad", "crop"),
+        f"The data's resize is {resize!r}. Choose from stretch, pad and crop.",
+    )
+    require(
+        value_range is None or -np.inf < value_range[0] < value_range[1] < np.inf,
+        f"The data's value_range is {value_range}. Give the lower value first, as in [0, 4095].",
+    )
+    require(
+        background is None or 0 <= background <= WHITE,
+        f"The data's background is {background}. Give a grey from 0 (black) to 255 (white).",
+    )

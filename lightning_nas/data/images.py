@@ -2,8 +2,9 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,32 +14,25 @@ from torch import Tensor
 from lightning_nas.data.batches import Batches, Pixels, TrainingBatches
 from lightning_nas.data.listing import some
 from lightning_nas.data.splitting import TEST, TRAIN, VAL, Catalogue, Split, cut, shuffled
+from lightning_nas.data.view import View
 from lightning_nas.errors import require, require_positive
 from lightning_nas.task import Task
 
 
-class Contents(NamedTuple):
-    """All the images of a data set."""
-
-    pixels: Pixels
-    catalogue: Catalogue
-    checksums: np.ndarray
-    """One for each image, which changes when the image does."""
-
-
 class Images(LightningDataModule, ABC):
-    """Labelled images, split three ways. A subclass gives `load`, and the attributes declared here.
+    """Labelled images, split three ways. A subclass reads them, and gives the attributes declared here.
 
     Args:
         batch_size: Images in a training step. By default 128, and fewer if they are large or few.
         train_images: Train on only this many images. By default, on all that are not held out.
         val_images: Validate on this many images. By default on the data set's own, or else on a tenth.
         shift: Move each training image by up to this many pixels, filling with black. By default an eighth.
-        flip: Mirror half of the training images. Turn it off where left and right matter, as in text.
+        flip: Mirror half of the training images. By default only if they show that this keeps the class.
         split_seed: Decides which images are held out. The run's seed does not, so runs can be compared.
     """
 
     task: Task
+    view: View
     class_names: list[str]
     mean: tuple[float, ...]
     """Of each channel, from 0 to 255. So is `std`."""
@@ -50,7 +44,7 @@ class Images(LightningDataModule, ABC):
         train_images: int | None = None,
         val_images: int | None = None,
         shift: int | None = None,
-        flip: bool = True,
+        flip: bool | None = None,
         split_seed: int = 0,
     ) -> None:
         super().__init__()
@@ -66,28 +60,30 @@ class Images(LightningDataModule, ABC):
             )
         require(split_seed < 2**32, f"The data's split_seed must be below {2**32}, not {split_seed}.")
         require_positive(batch_size=batch_size)
-        # `setup` fills in the two that depend on the images.
+        # `setup` fills in the three that depend on the images.
         self.batch_size = cast(int, batch_size)
         self.shift = cast(int, shift)
+        self.flip = flip
         self.train_images = train_images
         self.val_images = val_images
-        self.flip = flip
         self.split_seed = split_seed
         self._parts: list[tuple[Pixels, Tensor]] = []
 
     @abstractmethod
-    def load(self) -> Contents: ...
+    def catalogue(self) -> Catalogue:
+        """Find the images, and set `class_names`."""
+
+    @abstractmethod
+    def decode(self, training: np.ndarray, labels: np.ndarray) -> Pixels:
+        """All images. `task`, `view`, `mean` and `std` follow from these training rows and their labels."""
 
     def split(self, catalogue: Catalogue) -> Split:
         """Which images are for training, validation and the test. Override it to give your own."""
         return cut(catalogue, self.class_names, self.val_images, self.split_seed)
 
-    def measure(self, training: np.ndarray) -> None:
-        """Set `mean` and `std` from the images with these indices, unless they are known."""
-
     def setup(self, stage: str | None = None) -> None:
         if not self._parts:
-            self._arrange(self.load())
+            self._arrange()
         size, available = self.task.image_size, len(self._parts[TRAIN][1])
         count = self.train_images or available
         require(
@@ -104,7 +100,7 @@ class Images(LightningDataModule, ABC):
         )
 
     def train_dataloader(self) -> Batches:
-        return self._placed(TrainingBatches(**self._fields(TRAIN), shift=self.shift, flip=self.flip))
+        return self._placed(TrainingBatches(**self._fields(TRAIN), shift=self.shift, flip=self.view.flip))
 
     def val_dataloader(self) -> Batches:
         return self._placed(Batches(**self._fields(VAL)))
@@ -132,23 +128,57 @@ class Images(LightningDataModule, ABC):
         train, val, test = (len(labels) for _, labels in self._parts)
         names = [name if name.isprintable() else ascii(name) for name in self.class_names]
         return (
-            f"{len(names)} classes ({some(names)}) at {self.task.image_size} pixels; "
+            f"{len(names)} classes ({some(names)}); "
             f"{self.train_images or train:,} to train, {val:,} to validate, {test:,} kept for the test"
         )
 
-    def _arrange(self, contents: Contents) -> None:
-        labels = contents.catalogue.labels.astype(np.int64)
-        train, val, test = map(np.asarray, self.split(contents.catalogue))
+    @property
+    def alters_pixels(self) -> bool:
+        """Whether the view does more than resize small square pictures, as any view would."""
+        return False
+
+    @property
+    def fingerprint(self) -> str:
+        return self.fingerprint_for(self.task)
+
+    def fingerprint_for(self, task: Task) -> str:
+        """Tells which images and labels are in which part, wherever they are stored."""
+        train, val, _ = self._split
+        digest = hashlib.sha256(repr((task[:3], self.class_names, len(train), len(val))).encode())
+        for rows in self._split:
+            digest.update(self._catalogue.checksums[rows].tobytes() + self._catalogue.labels[rows].tobytes())
+        return digest.hexdigest()[:16]
+
+    def examples(self, count: int) -> list[Tensor]:
+        """For each class, the bytes of up to so many training images."""
+        pixels, labels = self._parts[TRAIN]
+        by_class = labels.argsort(stable=True).split(
+            labels.bincount(minlength=len(self.class_names)).tolist()
+        )
+        chosen = (pixels[rows[:count].numpy()] for rows in by_class)
+        return [each if isinstance(each, Tensor) else each.read() for each in chosen]
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Each image's class, part and group."""
+        parts = np.full(len(self._catalogue.labels), "unused", dtype=object)
+        for name, rows in zip(Split._fields, self._split, strict=True):
+            parts[rows[: self.train_images if name == "train" else None]] = name
+        for row, (label, group) in enumerate(
+            zip(self._catalogue.labels, self._catalogue.groups, strict=True)
+        ):
+            yield {"image": row, "class": self.class_names[label], "part": parts[row], "group": group}
+
+    def _arrange(self) -> None:
+        catalogue = self.catalogue()
+        labels = catalogue.labels.astype(np.int64)
+        self._catalogue = catalogue._replace(labels=labels)
+        train, val, test = map(np.asarray, self.split(self._catalogue))
         # In this order, the first so many images are a stratified subset.
         train = shuffled(train, labels, self.split_seed)
         val = shuffled(val, labels, self.split_seed)[: self.val_images]
-        self.measure(train)
-        digest = hashlib.sha256(repr((self.task[:3], self.class_names, len(train), len(val))).encode())
-        for rows in (train, val, test):
-            digest.update(contents.checksums[rows].tobytes() + labels[rows].tobytes())
-        self.fingerprint = digest.hexdigest()[:16]
-        """Tells which images and labels are in which part, wherever they are stored."""
-        self._parts = [(contents.pixels[rows], torch.from_numpy(labels[rows])) for rows in (train, val, test)]
+        self._split = Split(train, val, test)
+        pixels = self.decode(train, labels[train])
+        self._parts = [(pixels[rows], torch.from_numpy(labels[rows])) for rows in self._split]
 
     def _fields(self, part: int) -> dict[str, Any]:
         self.setup()

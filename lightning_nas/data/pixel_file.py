@@ -35,6 +35,9 @@ class PixelFile:
     def __getitem__(self, chosen: np.ndarray | slice) -> Self:
         return replace(self, offsets=self.offsets[chosen])
 
+    def read(self) -> Tensor:
+        return self._fill(torch.empty(self.shape, dtype=torch.uint8), np.arange(len(self.offsets)))
+
     def held_on(self, device: torch.device) -> Tensor | None:
         """All the images, read once, or None if the file is too large for the device."""
         if device not in self._held and os.fstat(self.file.fileno()).st_size <= _room_on(device):

@@ -28,6 +28,8 @@ class Catalogue(NamedTuple):
     """TRAIN, VAL or TEST, as the data set itself has it."""
     groups: np.ndarray
     """Numbers below the count of images. Images with the same number stay together."""
+    checksums: np.ndarray
+    """Each changes when its image does."""
 
 
 def cut(catalogue: Catalogue, class_names: Sequence[str], val_images: int | None, seed: int) -> Split:
@@ -53,7 +55,7 @@ def cut(catalogue: Catalogue, class_names: Sequence[str], val_images: int | None
             raise UserError(
                 f"The class {class_names[label]!r} has too few images ({sizes[label]}) to hold some out for "
                 f"{'validation' if part == VAL else 'the test'}. It needs at least {len(missing) + 1}, where "
-                "identical files, and the images of one group, count as one. Add images, or remove the class."
+                "copies of a picture, and the images of one group, count as one. Add images, or remove the class."
             )
     return Split(*(np.flatnonzero(parts == part) for part in (TRAIN, VAL, TEST)))
 

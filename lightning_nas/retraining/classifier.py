@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
 
-from lightning_nas.data.decoding import read_image
+from lightning_nas.data.view import View
 from lightning_nas.errors import UserError, require
+from lightning_nas.retraining.resizing import resized
 from lightning_nas.task import Task
 
 PREDICTION_BATCH_SIZE = 64
@@ -34,18 +34,21 @@ class Classifier(nn.Module):
         class_names: Sequence[str],
         mean: Sequence[float] | None,
         std: Sequence[float] | None,
+        view: View | None = None,
     ) -> None:
         super().__init__()
         self.network = network
         self.task = task
+        self.view = view or View(task.image_size, task.channels)
         self.class_names = list(class_names)
         for name, values in {"mean": mean, "std": std}.items():
             self.register_buffer(name, None if values is None else torch.tensor(values).view(-1, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
         if self.mean is not None and self.std is not None:
-            images = (self._fitted(images) - self.mean) / self.std
-        return self.network(images).softmax(dim=1)
+            self._require_bytes(images)
+            images = (self.resized(images) - self.mean) / self.std
+        return self.network(images.contiguous()).softmax(dim=1)
 
     @torch.inference_mode()
     def predict(self, paths: str | Path | Iterable[str | Path]) -> list[str]:
@@ -63,20 +66,22 @@ class Classifier(nn.Module):
                 "predict takes the paths of image files. For pixels, call the model on a uint8 tensor of "
                 "shape (batch, height, width, channel).",
             )
-            pixels = np.stack([read_image(path, self.task.image_size, self.task.channels) for path in batch])
+            pixels = np.stack([self.read(path) for path in batch])
             labels += self(torch.from_numpy(pixels).to(self.mean.device)).argmax(dim=1).tolist()
         return [self.class_names[label] for label in labels]
 
-    def _fitted(self, images: Tensor) -> Tensor:
-        """The central square at the network's size, as (image, channel, row, column)."""
+    def read(self, path: str | Path) -> np.ndarray:
+        """What the model sees of an image file: bytes as (row, column, channel)."""
+        return self.view.read(path)
+
+    def resized(self, images: Tensor) -> Tensor:
+        if not torch.compiler.is_exporting() and images.shape[1:3] == (self.view.size, self.view.size):
+            return images.permute(0, 3, 1, 2)
+        return resized(images, self.view)
+
+    def _require_bytes(self, images: Tensor) -> None:
         if not (images.dtype == torch.uint8 and images.ndim == 4 and images.shape[3] == self.task.channels):
             raise UserError(
                 f"Give the images as uint8 of shape (batch, height, width, {self.task.channels}), not as "
                 f"{images.dtype} of shape {tuple(images.shape)}. The model resizes and normalises them."
             )
-        side = torch.sym_min(images.shape[1], images.shape[2])
-        for dim in (1, 2):  # by index, because slices of unknown length do not export
-            margin = (images.shape[dim] - side) // 2
-            images = images.index_select(dim, torch.arange(side, device=images.device) + margin)
-        size = self.task.image_size
-        return interpolate(images.permute(0, 3, 1, 2).float(), (size, size), mode="bilinear", antialias=True)

@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
+from dataclasses import asdict
 from io import StringIO
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from lightning_nas.retraining.model_file import FORMAT_VERSION
 
 
 def write_onnx(model: Classifier, path: Path) -> None:
-    """The input is `images`, the output `probabilities`, and the metadata has `class_names` as JSON."""
+    """The input is `images`, the output `probabilities`, and the metadata has `class_names` and `view` as JSON."""
     channels, size = model.task.channels, model.task.image_size
     free_axes: dict[int, object]
     if model.mean is None:  # The user's loader may give images that are not square.
@@ -40,6 +41,8 @@ def write_onnx(model: Classifier, path: Path) -> None:
     program.model.metadata_props.update(
         format_version=str(FORMAT_VERSION), class_names=json.dumps(model.class_names), image_size=str(size)
     )
+    if model.mean is not None:
+        program.model.metadata_props["view"] = json.dumps(asdict(model.view))
     with replacing(path) as scratch:
         scratch.write_bytes(program.model_proto.SerializeToString())
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import torch
 
+from lightning_nas.data.view import View
 from lightning_nas.errors import UserError, require
 from lightning_nas.networks import operations
 from lightning_nas.retraining.classifier import Classifier
+from lightning_nas.retraining.format_1 import Format1Classifier
 from lightning_nas.spaces import CellSpace, NasBench101, NatsSize, NatsTopology, Space
 from lightning_nas.task import Task
 from lightning_nas.tensor_files import read_tensors, write_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SPACES = {space.__name__: space for space in (CellSpace, NasBench101, NatsSize, NatsTopology)}
 """The only classes that a file can have built."""
 
@@ -49,7 +51,10 @@ def load(path: str | Path, space: Space | None = None) -> Classifier:
         raise UserError(
             f"The weights in {path} do not fit this {type(space).__name__}. Give it the search's settings."
         ) from error
-    return Classifier(network, task, content["class_names"], content["mean"], content["std"]).eval()
+    parts = network, task, content["class_names"], content["mean"], content["std"]
+    if content["format_version"] == 1:
+        return Format1Classifier(*parts, View(task.image_size, task.channels, resize="crop")).eval()
+    return Classifier(*parts, content["view"] and View(**content["view"])).eval()
 
 
 def describe_space(space: Space, settings: Mapping[str, Any]) -> dict[str, Any]:
