@@ -1,8 +1,103 @@
-"""Finds the images that are copies of one picture."""
+"""Groups the images that are copies of one picture: re-saved, resized or lightly augmented.
+
+Two images are copies if, once aligned, they differ far less than either does from its look-alikes.
+So the bar rises by itself among digits or solar cells, which all resemble each other.
+"""
+
+import hashlib
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from lightning_nas.data.alignment import differences
+from lightning_nas.data.neighbours import Neighbours, nearest_neighbours
+
+NEIGHBOURS = 18  # The nearest may be copies. The farthest quarter are taken to be mere look-alikes.
+NEARNESS = 0.7  # A neighbour is compared if its distance is below this share of the last one's,
+ALWAYS_COMPARED = 20_000  # or if it is among this many best ones, which take under a second.
+SHAPE_LIMIT = 0.06  # the most that copies differ
+DETAIL_LIMIT = 0.25
+SHAPE_SHARE = 0.08  # the same, as shares of the difference from the closest look-alike
+DETAIL_SHARE = 0.3
+SAME_SCENE = 0.1  # Look-alikes whose detail differs by less show one scene.
+ROUNDING = 1e-4  # Smaller differences say nothing.
+FLAT = 4  # A thumbnail within this many grey levels shows no picture.
+LARGEST_GROUP = 32  # distinct thumbnails
 
 
 def find_copies(thumbnails: np.ndarray) -> np.ndarray:
     """Give each image a group number below `len(thumbnails)`, equal for copies of one picture."""
-    return np.unique(thumbnails.reshape(len(thumbnails), -1), axis=0, return_inverse=True)[1].ravel()
+    groups = np.arange(len(thumbnails))
+    pictures = np.flatnonzero(np.ptp(thumbnails, axis=(1, 2)) > FLAT)
+    # Sorting by content also makes the groups independent of the order of the files.
+    digests = np.array([hashlib.sha256(thumbnails[image].tobytes()).digest() for image in pictures])
+    _, firsts, identical = np.unique(digests, return_index=True, return_inverse=True)
+    distinct = leaders = pictures[firsts]
+    if len(distinct) > 1:
+        neighbours = nearest_neighbours(thumbnails, distinct, min(NEIGHBOURS, len(distinct)))
+        labels = _small_groups(len(distinct), *_links(thumbnails, distinct, neighbours))
+        leaders = distinct[np.unique(labels, return_index=True)[1]][labels]
+    groups[pictures] = leaders[identical]
+    return groups
+
+
+def _links(thumbnails: np.ndarray, images: np.ndarray, neighbours: Neighbours) -> tuple[np.ndarray, ...]:
+    """Return pairs of copies as places in `images`, and their differences as shares of their look-alikes'."""
+
+    def compare(rows: np.ndarray, rank: int) -> np.ndarray:
+        others = neighbours.indices[rows, rank]
+        found = differences(thumbnails, images[rows], images[others], neighbours.orientations[rows, rank])
+        return np.where(rows == others, 1, found.clip(0) + ROUNDING)
+
+    count = neighbours.indices.shape[1]
+    look_alikes = range(count - max(1, count // 4), count)
+    usual = np.full((3, len(images)), np.nan)  # each image's differences from its look-alikes, once needed
+    links, shares = np.empty((2, 0), int), np.empty(0)
+    for rank, near in enumerate(_worth_comparing(neighbours.distances, look_alikes.start).T):
+        pairs = _new_pairs(neighbours.indices[:, rank], near, _groups(len(images), links))
+        found = compare(pairs[0], rank)
+        close = (found[0] < SHAPE_LIMIT) & (found[1] < DETAIL_LIMIT)
+        pairs, found = pairs[:, close], found[:, close]
+        unknown = np.unique(pairs[np.isnan(usual[0, pairs])])
+        usual[:, unknown] = np.min([compare(unknown, later) for later in look_alikes], axis=0)
+        share = _shares(found, usual[:, pairs].min(1))
+        copies = share < SHAPE_SHARE
+        links, shares = np.hstack([links, pairs[:, copies]]), np.hstack([shares, share[copies]])
+    return links, shares
+
+
+def _worth_comparing(distances: np.ndarray, count: int) -> np.ndarray:
+    nearness = distances[:, :count] / distances[:, -1:].clip(ROUNDING)
+    return nearness <= max(NEARNESS, np.sort(nearness, axis=None)[:ALWAYS_COMPARED][-1])
+
+
+def _new_pairs(others: np.ndarray, chosen: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Pair the chosen images with their `others`, unless they are in one group or paired the other way."""
+    rows = np.flatnonzero(chosen & (groups != groups[others]))
+    pairs = np.stack([rows, others[rows]])
+    return pairs[:, np.unique(pairs.min(0) * len(others) + pairs.max(0), return_index=True)[1]]
+
+
+def _shares(found: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Within one scene a shift or a change at the rim makes another picture, so whole frames count there."""
+    shapes, detail, frames = found / usual
+    return np.where(detail < DETAIL_SHARE, np.where(usual[1] < SAME_SCENE, frames, shapes), np.inf)
+
+
+def _groups(count: int, links: np.ndarray) -> np.ndarray:
+    graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def _small_groups(count: int, links: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """A large group is a chain of look-alikes, so its weakest links are cut until it falls apart."""
+    limit = SHAPE_SHARE
+    while True:
+        groups = _groups(count, links)
+        oversized = np.bincount(groups)[groups[links[0]]] > LARGEST_GROUP
+        if not oversized.any():
+            return groups
+        limit /= 4
+        kept = ~oversized | (shares < limit)
+        links, shares = links[:, kept], shares[kept]
