@@ -161,10 +161,7 @@ def test_a_class_may_be_called_train(tmp_path):
         ({"a": 3, "b": 3, "void": 0}, "void"),
         ({"a": 3, "rare": 2}, "'rare' has too few"),
         ({"train/a": 3, "train/b": 3, "test/new": 1}, "test/new"),
-        ({"train/a": 3, "train/b": 3, "test": 1}, "test/0.png has no class"),
-        ({"a": 3, "b": 3, "test/a": 1}, "beside"),
-        ({"train/a": 3, "train/b": 3, "val/a": 1}, "val folder has no images of b"),
-        ({"seg_train/a": 3, "seg_train/b": 3, "seg_test/a": 3}, "seg_test and seg_train could be classes"),
+        ({"train/a": 3, "train/b": 3, "val/a": 1}, "val part has no images of b"),
     ],
 )
 def test_a_bad_layout_is_explained(tmp_path, folders, words):

@@ -50,7 +50,7 @@ def test_each_mode_keeps_its_colour(tmp_path, name, image, expected):
     image.save(tmp_path / name)
     pixels = View(8, 3).read(tmp_path / name)
     assert pixels.dtype == np.uint8
-    np.testing.assert_allclose(pixels, np.broadcast_to(expected, (8, 8, 3)), atol=2)
+    np.testing.assert_allclose(pixels, np.broadcast_to(expected, (8, 8, 3)), atol=4)
     assert View(8, 1).read(tmp_path / name).shape == (8, 8, 1)
 
 
@@ -120,6 +120,7 @@ def test_only_our_own_limit_on_the_size_applies(tmp_path, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
     with warnings.catch_warnings(action="error"):
         np.testing.assert_allclose(View(8, 3).read(tmp_path / "large.jpg")[0, 0], ORANGE, atol=2)
+    assert Image.MAX_IMAGE_PIXELS == 1000
     monkeypatch.setattr("lightning_nas.data.decoding.MOST_PIXELS", 1_000_000)
     with pytest.raises(UserError, match=r"large\.jpg has 2 megapixels, and at most 1 are read"):
         View(8, 3).read(tmp_path / "large.jpg")

@@ -18,7 +18,7 @@ EXTREMES = 4
 
 
 def extremes(values: np.ndarray) -> np.ndarray:
-    """For each band: its lowest value, the lowest and highest that are sure to be content, and its highest."""
+    """For each band: its lowest value, the lowest and highest that are surely content, and its highest."""
     step = int(np.ceil(np.sqrt(values[..., 0].size / MOST_PIXELS_MEASURED)))
     values = np.moveaxis(values[::step, ::step], 2, 0).astype(float, order="C")
     values[~(np.abs(values) < 1e30)] = np.nan

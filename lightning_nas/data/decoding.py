@@ -1,5 +1,6 @@
 """From an image file to all the values that it holds, upright."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from lightning_nas.errors import UserError, require
 
@@ -21,6 +22,8 @@ FORMATS: list[str] = [
 ]
 MOST_PIXELS = 500_000_000
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_limits_lock = threading.Lock()
+_former_limits: list[int | None] = []
 
 
 class Picture(NamedTuple):
@@ -35,7 +38,7 @@ def decode(path: str | Path, least_side: int) -> Picture:
     with _reading(path) as file:
         if (bands := _tiff_bands(file)) is not None:
             return Picture(bands, bands.shape[:2])
-        image = _identified(file)
+        image = Image.open(file, formats=FORMATS)
         full_size = image.height, image.width
         image.draft(None, (least_side, least_side))
         _check_size(image.width * image.height)
@@ -52,14 +55,14 @@ def decode(path: str | Path, least_side: int) -> Picture:
 def opened(path: str | Path) -> Iterator[Image.Image]:
     """The image as Pillow sees it, not yet decoded."""
     with _reading(path) as file:
-        yield _identified(file)
+        yield Image.open(file, formats=FORMATS)
 
 
 def is_image(path: Path) -> bool:
     """By its content, since downloads often have an odd extension, or none."""
     try:
         with _reading(path) as file:
-            return _is_tiff(file) or bool(_identified(file))
+            return _is_tiff(file) or bool(Image.open(file, formats=FORMATS))
     except UserError:
         return False
 
@@ -68,27 +71,31 @@ def is_image(path: Path) -> bool:
 def _reading(path: str | Path) -> Iterator[BinaryIO]:
     """Whatever goes wrong with the file becomes a `UserError` that names it."""
     try:
-        with open(path, "rb") as file:  # noqa: PTH123
+        with Path(path).open("rb") as file, _without_pillows_limit():
             yield file
     except MemoryError:
         raise
     except UserError as error:
         raise UserError(f"The image {path} {error}") from None
     except Exception as error:  # A broken file can raise nearly anything.
-        reason = getattr(error, "strerror", None) or error
+        unknown = isinstance(error, UnidentifiedImageError)
+        reason = "broken, or in an unknown format" if unknown else getattr(error, "strerror", None) or error
         raise UserError(
             f"The image {path} cannot be read ({reason}). Replace it with a JPEG or PNG, or remove it."
         ) from error
 
 
-def _identified(file: BinaryIO) -> ImageFile.ImageFile:
-    """`Image.open` without its limit on the size, which could only be lifted for the whole process."""
-    signature = _first_bytes(file, 16)
-    for name in FORMATS:
-        reader, accepts = Image.OPEN[name]
-        if accepts and accepts(signature) is True:
-            return reader(file, "")
-    raise ValueError("broken, or in an unknown format")
+@contextmanager
+def _without_pillows_limit() -> Iterator[None]:
+    """Pillow warns at 89 megapixels, even of a JPEG that is read small. The last thread out restores that."""
+    with _limits_lock:
+        _former_limits.append(Image.MAX_IMAGE_PIXELS)
+        Image.MAX_IMAGE_PIXELS = None
+    try:
+        yield
+    finally:
+        with _limits_lock:
+            Image.MAX_IMAGE_PIXELS = _former_limits.pop()
 
 
 def _deep_colour(image: ImageFile.ImageFile, file: BinaryIO) -> np.ndarray | None:
@@ -151,8 +158,3 @@ def _first_bytes(file: BinaryIO, count: int = -1) -> bytes:
     content = file.read(count)
     file.seek(0)
     return content
-
-
-def shorter_side(path: Path) -> int:
-    with opened(path) as image:
-        return min(image.size)

@@ -55,7 +55,8 @@ def cut(catalogue: Catalogue, class_names: Sequence[str], val_images: int | None
             raise UserError(
                 f"The class {class_names[label]!r} has too few images ({sizes[label]}) to hold some out for "
                 f"{'validation' if part == VAL else 'the test'}. It needs at least {len(missing) + 1}, where "
-                "copies of a picture, and the images of one group, count as one. Add images, or remove the class."
+                "copies of a picture, and the images of one group, count as one. Add images, or remove "
+                "the class."
             )
     return Split(*(np.flatnonzero(parts == part) for part in (TRAIN, VAL, TEST)))
 

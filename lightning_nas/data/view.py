@@ -96,7 +96,7 @@ class View:
         return "; ".join([*parts, "mirrored in training" if self.flip else "not mirrored"])
 
     def _layers(self, pixels: Pixels) -> Sequence[Image.Image]:
-        """The view's channels at the image's own size: one 8-bit picture, or else a grey one for each band."""
+        """The view's channels at the image's own size: one 8-bit picture, or a grey one for each band."""
         bands = len(pixels.getbands()) if isinstance(pixels, Image.Image) else pixels.shape[2]
         as_they_are = not self.is_picture and self.background is not None
         if bands != self.channels if as_they_are else bands not in MODES:

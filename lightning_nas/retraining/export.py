@@ -18,7 +18,7 @@ from lightning_nas.retraining.model_file import FORMAT_VERSION
 
 
 def write_onnx(model: Classifier, path: Path) -> None:
-    """The input is `images`, the output `probabilities`, and the metadata has `class_names` and `view` as JSON."""
+    """The input is `images`, the output `probabilities`, and `class_names` and `view` are metadata."""
     channels, size = model.task.channels, model.task.image_size
     free_axes: dict[int, object]
     if model.mean is None:  # The user's loader may give images that are not square.
