@@ -14,13 +14,15 @@ from torch.nn.functional import adaptive_avg_pool2d, adaptive_avg_pool3d, conv2d
 MOST_ROWS, MOST_BYTES = 2400, 2**27
 MOST_PIXELS, LARGEST_SIDE, MOST_CHANNELS = 2_000_000, 64, 4
 """The sample is shrunk to these, which bound the probe's time."""
-FILTERS, KERNEL, GRID, RIDGE = 48, 5, 3, 0.3
+FILTERS, PLAIN_FILTERS, KERNEL, GRID, RIDGE = 48, 12, 5, 3, 0.3
 FEWEST_PER_CLASS = 10
-CLEARLY, PROBABLY = 5.0, 2.5
+PROBABLY, CLEARLY, UNMISTAKABLY = 2.5, 4.5, 15
 """In standard errors. These are too narrow by about a third, as each image's score depends on the others."""
 HARMLESS_LOSS = 0.25
 """In standard deviations of the images' losses. Photos lose a little, as more shoes point one way."""
-MANY_CLASSES = 20
+SMALLEST_GAP_SHARE = 0.2
+"""Of a class's mean gap to the others. A class that is nearer than that is a suspected twin."""
+MANY_CLASSES, REVERSED_GAP = 20, -4
 
 
 def rows_to_probe(labels: np.ndarray, image_bytes: int = 32 * 32 * 3) -> np.ndarray:
@@ -56,28 +58,26 @@ def _is_harmful(losses: Tensor) -> bool:
 def _tells_classes_apart(scores: Tensor, members: Tensor) -> bool:
     """Two classes that the probe confuses may be mirror images in a detail that it cannot see."""
     classes = members.shape[1]
+    gaps = _gaps_between_classes(scores, members)
+    usual = gaps.nanmean(dim=1)
+    apart = gaps > (SMALLEST_GAP_SHARE * usual[:, None]).clamp(min=PROBABLY)
+    if classes > MANY_CLASSES:  # Few images of each are probed, so hard classes seem alike by chance.
+        hard = usual < UNMISTAKABLY
+        apart |= (hard | hard[:, None]) & (gaps > REVERSED_GAP)
+    return bool(apart.fill_diagonal_(True).all() and gaps.nanmedian() > CLEARLY)
+
+
+def _gaps_between_classes(scores: Tensor, members: Tensor) -> Tensor:
+    """For each pair, how far its images prefer their own class, in standard errors. The diagonal is NaN."""
     margins = [scores[rows, label, None] - scores[rows] for label, rows in enumerate(members.T)]
     means = torch.stack([margin.mean(dim=0) for margin in margins])
     variances = torch.stack([margin.var(dim=0) / len(margin) for margin in margins])
-    gaps, errors = means + means.T, (variances + variances.T).sqrt()
-    usual_gaps = gaps.sum(dim=1, keepdim=True) / (classes - 1)
-    apart = (gaps > PROBABLY * errors) & (gaps > 0.15 * usual_gaps)
-    if classes > MANY_CLASSES:  # Few images of each are probed, so some pairs seem alike by chance.
-        apart |= ~_mistaken_only_for_each_other(scores, members)
-    pairs = ~torch.eye(classes, dtype=torch.bool)
-    return bool(apart[pairs].all() and (gaps / errors)[pairs].median() > CLEARLY)
-
-
-def _mistaken_only_for_each_other(scores: Tensor, members: Tensor) -> Tensor:
-    guesses = one_hot(scores.argmax(dim=1), members.shape[1]).float()
-    confusion = (members / members.sum(dim=0)).T @ guesses
-    within_pair = confusion + confusion.diagonal()[:, None]
-    return (within_pair + within_pair.T) / 2 > 0.8
+    return (means + means.T) / (variances + variances.T).sqrt()
 
 
 def _leave_one_out_scores(features: Tensor, mirrored: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
     """The class scores of each image and of its mirror image, by ridge regression on all other images."""
-    targets = members / members.float().mean(dim=0) - 1  # a rare class weighs as much as a common one
+    targets = members.float() - members.float().mean(dim=0)
     kernel = features @ features.T + RIDGE * torch.eye(len(features))
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel))
     weights = inverse @ targets
@@ -120,7 +120,7 @@ def _standardised(features: Tensor) -> Tensor:
 
 
 def _random_filters(images: Tensor) -> tuple[Tensor, Tensor]:
-    """Filters that are whitened for these images, so that they see edges; then their mirrored twins."""
+    """Whitened noise sees edges, and plain patches see colour. The filters' mirrored twins follow them."""
     generator = torch.Generator().manual_seed(0)
     windows = images.unfold(2, KERNEL, 1).unfold(3, KERNEL, 1).movedim(1, 3)
     places = [torch.randint(length, (4000,), generator=generator) for length in windows.shape[:3]]
@@ -128,6 +128,7 @@ def _random_filters(images: Tensor) -> tuple[Tensor, Tensor]:
     variances, directions = torch.linalg.eigh(patches.T @ patches / len(patches))
     whitening = (directions * (variances + 0.1).rsqrt()) @ directions.T
     weights = torch.randn(FILTERS, len(whitening), generator=generator) @ whitening
+    weights[:PLAIN_FILTERS] = patches[:PLAIN_FILTERS]
     filters = weights.view(FILTERS, -1, KERNEL, KERNEL)
-    bias = -0.5 * (patches @ weights.T).std()
-    return torch.cat([filters, filters.flip(3)]), bias.repeat(2 * FILTERS)
+    bias = -0.5 * (patches @ weights.T).std(dim=0)
+    return torch.cat([filters, filters.flip(3)]), bias.repeat(2)
