@@ -138,3 +138,10 @@ def journal(run_dir):
 def outcomes(run_dir):
     """What must not depend on devices or interruptions."""
     return [(t["index"], t["architecture"], t["epochs"], t["status"], t["fitness"]) for t in journal(run_dir)]
+
+
+def forget_modules_in(folder):
+    """So that the next command imports them anew, as another process would."""
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(folder)):
+            del sys.modules[name]

@@ -9,6 +9,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from lightning_nas.commands.locations import make_paths_absolute, recall_folders
 from lightning_nas.commands.parsing import Parser, logs_folder
+from lightning_nas.data import Images
 from lightning_nas.engine.launchers import default_run_dir
 from lightning_nas.engine.module import DEFAULT_SEARCHER, SearchModule
 from lightning_nas.engine.run_folder import RunFolder, newest_run, read_stamp
@@ -17,6 +18,7 @@ from lightning_nas.quiet import quiet_lightning
 from lightning_nas.trainer import SearchTrainer
 
 BATCH_SIZE = "model.searcher.init_args.batch_size"
+FLIP = "data.init_args.flip"
 
 
 class FitCommand(LightningCLI):
@@ -74,6 +76,7 @@ class FitCommand(LightningCLI):
 
     def fit(self) -> None:
         self._fix_batch_size()
+        self._keep_mirroring()
         # A saved config says what was searched, not where: a copy of the folder must not lead back here.
         self.config.ckpt_path = self.config.run_dir = self.config.trainer.default_root_dir = None
         try:
@@ -108,6 +111,15 @@ class FitCommand(LightningCLI):
             stored = read_stamp(self.folder.stamp).get("config", {}).get("model.searcher.batch_size")
             self.config[BATCH_SIZE] = stored or self.trainer.world_size
             self.model.searcher.batch_size = self.config[BATCH_SIZE]  # type: ignore[attr-defined]
+
+    def _keep_mirroring(self) -> None:
+        """A run that has mirrored its images goes on doing so, unless the config says otherwise."""
+        data = self.datamodule
+        # Other ranks cannot read the run folder, so a run on several is asked for the setting.
+        if isinstance(data, Images) and self.config.get(FLIP, False) is None and self.trainer.world_size == 1:
+            stored = read_stamp(self.folder.stamp).get("config", {})
+            if stored.get("data.flip") and self.folder.trials.read():
+                self.config[FLIP] = data.flip = True
 
 
 def main(arguments: list[str]) -> None:

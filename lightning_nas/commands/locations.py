@@ -1,7 +1,7 @@
 """Finds the files and modules that a config names, also from another folder than it was first used in."""
 
 import argparse
-import os
+import itertools
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,19 +24,17 @@ def recall_folders(arguments: Sequence[str]) -> list[str]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for options in (["--run_dir", "--trainer.default_root_dir"], ["--config", "-c"], ["--ckpt_path"]):
         parser.add_argument(*options, nargs="?", action="append", default=[])
-    given = {
-        option: [Path(os.path.expanduser(path)) for path in paths if path]  # noqa: PTH111
-        for option, paths in vars(parser.parse_known_args(arguments)[0]).items()
-    }
+    given, _ = parser.parse_known_args(arguments)
     places = [
-        *given["run_dir"],
-        *(config.parent for config in given["config"]),
-        *(parent for checkpoint in given["ckpt_path"] for parent in checkpoint.parents),
+        *filter(None, given.run_dir),
+        *(Path(config).parent for config in given.config if config),
+        *(parent for checkpoint in given.ckpt_path if checkpoint for parent in Path(checkpoint).parents),
     ]
     folders: list[str] = []
-    for stamp in (kind(place).stamp for place in places for kind in (RunFolder, StudyFolder)):
-        with suppress(UserError, OSError):  # it may be another program's file
-            folders += read_stamp(stamp).get("working_directories", [])
+    for place, kind in itertools.product(places, (RunFolder, StudyFolder)):
+        # Another program's run.json is passed over, and the command's own parser names a mistyped path.
+        with suppress(UserError, OSError, RuntimeError):
+            folders += read_stamp(kind(place).stamp).get("working_directories", [])
     sys.path += [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
     return folders
 
@@ -46,12 +44,11 @@ def make_paths_absolute(config: Namespace, earlier_folders: Sequence[str]) -> No
     for group in ("model", "data", "methods"):
         _make_absolute(config.get(group), earlier_folders)
     data = config.get("data.init_args") or {}
-    if isinstance(root := data.get("root"), str | Path) and isinstance(
-        labels := data.get("labels"), str | Path
-    ):
-        in_root = Path(root, labels)
-        if in_root.is_file() and not Path(labels).is_absolute():
-            data["labels"] = str(in_root)
+    root, labels = data.get("root"), data.get("labels")
+    if isinstance(root, str | Path) and isinstance(labels, str | Path) and not Path(labels).exists():
+        # They are relative to the root, or were saved in full and have moved with it.
+        places = [Path(root, labels), *([Path(root, Path(labels).name)] if earlier_folders else [])]
+        data["labels"] = next((str(place) for place in places if place.is_file()), labels)
 
 
 def searched_space(run: RunFolder) -> Space:

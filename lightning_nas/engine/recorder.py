@@ -81,7 +81,7 @@ class Recorder(SearchCallback):
         before = with_present_paths(stored.get(part, {}), stored) if from_config else stored.get(part, {})
         only_failures = all(trial.error for trial in trials)  # then an edit is the remedy
         return (
-            setting_change(before, wanted[part], module.parts, version, from_config)
+            setting_change(before | stored["identity"], wanted[part], module.parts, version, from_config)
             or module.identity_change(stored["identity"])
             or first_change(stored["identity"], {"seed_everything": module.seed})
             or (None if only_failures else code_change(stored.get("code"), wanted["code"]))

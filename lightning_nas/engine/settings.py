@@ -54,12 +54,12 @@ def setting_change(
         if _within(name, parts if from_config else defaults):
             stored.setdefault(name, defaults.get(name))
             wanted.setdefault(name, defaults.get(name))
-    if isinstance(data := parts.get("data"), Images):  # their fingerprint tells whether they are the same
-        for name in IMAGE_PATHS:
-            wanted.pop(name, None)
-    # Format 1 stored the default as `flip: true`, which agrees with None unless the data rules mirroring out.
-    if format_version == 1 and stored.get("data.flip") is True and wanted.get("data.flip") is None:
-        wanted["data.flip"] = getattr(data, "flip", None) is not False
+    if isinstance(data := parts.get("data"), Images):
+        # Their fingerprint tells whether the images are the same, wherever they are.
+        wanted = {name: value for name, value in wanted.items() if name not in IMAGE_PATHS}
+        # Format 1 stored the default as `flip: true`. What counts is whether the images in use are mirrored.
+        if format_version == 1 and stored.get("data.flip") and wanted.get("data.flip") is None:
+            wanted["data.flip"] = not stored.get(FINGERPRINT) or data.flip is not False
     return first_change(stored, wanted)
 
 
