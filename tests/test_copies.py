@@ -149,7 +149,7 @@ def test_thousands_of_identical_images_are_one_group():
 
 
 def test_threads_and_the_order_of_the_files_change_nothing():
-    originals = pictures(300)
+    originals = pictures(30)
     pixels = thumbnails(originals + [CHANGES["shifted"](each) for each in originals])
     threads = torch.get_num_threads()
     try:

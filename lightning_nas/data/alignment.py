@@ -14,7 +14,7 @@ CENTRE = (SIDE - 1) / 2
 # Where pictures are compared, in pixels from the centre. Shifts and rotations replace the rim.
 POINTS = torch.linspace(-11.5, 11.5, 16)
 BLUR = 1.2
-STEPS = 7
+STEPS = 6
 DAMPING = 0.3  # keeps the warp still in directions that the picture says nothing about
 LARGEST_WARP = 0.3
 SHAPE_FREQUENCIES = 8  # the low ones, which JPEG and resizing leave alone
@@ -37,7 +37,7 @@ def gradients(pixels: torch.Tensor) -> torch.Tensor:
 def differences(
     thumbnails: np.ndarray, first: np.ndarray, second: np.ndarray, orientations: np.ndarray
 ) -> np.ndarray:
-    """One minus three correlations of each pair: of aligned shapes, aligned detail, and unmoved whole frames."""
+    """Three rows of one minus the correlation: of aligned shapes, aligned detail, and unmoved frames."""
     result = np.empty((3, len(first)), np.float32)
     for start in range(0, len(first), BATCH):
         batch = slice(start, start + BATCH)
@@ -48,7 +48,7 @@ def differences(
         pairs = torch.from_numpy(pixels).float()
         frames = _blurred(pairs, torch.linspace(-15, 15, 16)).flatten(2)
         views = *_shapes_and_detail(_align(*pairs)), frames - frames.mean(2, keepdim=True)
-        result[:, batch] = [1 - F.cosine_similarity(*view, eps=0.01).numpy() for view in views]
+        result[:, batch] = [1 - F.cosine_similarity(*view, eps=1).numpy() for view in views]
     return result
 
 

@@ -17,7 +17,7 @@ NEIGHBOURS = 18  # The nearest may be copies. The farthest quarter are taken to 
 NEARNESS = 0.7  # A neighbour is compared if its distance is below this share of the last one's,
 ALWAYS_COMPARED = 20_000  # or if it is among this many best ones, which take under a second.
 SHAPE_LIMIT = 0.06  # the most that copies differ
-DETAIL_LIMIT = 0.25
+DETAIL_LIMIT = 0.2
 SHAPE_SHARE = 0.08  # the same, as shares of the difference from the closest look-alike
 DETAIL_SHARE = 0.3
 SAME_SCENE = 0.1  # Look-alikes whose detail differs by less show one scene.
@@ -35,7 +35,7 @@ def find_copies(thumbnails: np.ndarray) -> np.ndarray:
     _, firsts, identical = np.unique(digests, return_index=True, return_inverse=True)
     distinct = leaders = pictures[firsts]
     if len(distinct) > 1:
-        neighbours = nearest_neighbours(thumbnails, distinct, min(NEIGHBOURS, len(distinct)))
+        neighbours = nearest_neighbours(thumbnails, distinct, min(NEIGHBOURS, len(distinct) - 1))
         labels = _small_groups(len(distinct), *_links(thumbnails, distinct, neighbours))
         leaders = distinct[np.unique(labels, return_index=True)[1]][labels]
     groups[pictures] = leaders[identical]
@@ -51,16 +51,17 @@ def _links(thumbnails: np.ndarray, images: np.ndarray, neighbours: Neighbours) -
         return np.where(rows == others, 1, found.clip(0) + ROUNDING)
 
     count = neighbours.indices.shape[1]
-    look_alikes = range(count - max(1, count // 4), count)
-    usual = np.full((3, len(images)), np.nan)  # each image's differences from its look-alikes, once needed
+    look_alikes = range(count - count // 4, count)
+    # Each image's differences from its look-alikes, measured once they are needed.
+    usual = np.full((3, len(images)), np.nan if look_alikes else 1.0)
     links, shares = np.empty((2, 0), int), np.empty(0)
     for rank, near in enumerate(_worth_comparing(neighbours.distances, look_alikes.start).T):
         pairs = _new_pairs(neighbours.indices[:, rank], near, _groups(len(images), links))
         found = compare(pairs[0], rank)
         close = (found[0] < SHAPE_LIMIT) & (found[1] < DETAIL_LIMIT)
         pairs, found = pairs[:, close], found[:, close]
-        unknown = np.unique(pairs[np.isnan(usual[0, pairs])])
-        usual[:, unknown] = np.min([compare(unknown, later) for later in look_alikes], axis=0)
+        if len(unknown := np.unique(pairs[np.isnan(usual[0, pairs])])):
+            usual[:, unknown] = _closest(np.stack([compare(unknown, later) for later in look_alikes]))
         share = _shares(found, usual[:, pairs].min(1))
         copies = share < SHAPE_SHARE
         links, shares = np.hstack([links, pairs[:, copies]]), np.hstack([shares, share[copies]])
@@ -68,8 +69,11 @@ def _links(thumbnails: np.ndarray, images: np.ndarray, neighbours: Neighbours) -
 
 
 def _worth_comparing(distances: np.ndarray, count: int) -> np.ndarray:
-    nearness = distances[:, :count] / distances[:, -1:].clip(ROUNDING)
-    return nearness <= max(NEARNESS, np.sort(nearness, axis=None)[:ALWAYS_COMPARED][-1])
+    distances = distances + 0.01  # Without this, rounding would make some of many equal images seem nearer.
+    nearness = distances[:, :count] / distances[:, -1:]
+    if nearness.size <= ALWAYS_COMPARED:
+        return np.ones_like(nearness, bool)
+    return nearness < max(NEARNESS, np.partition(nearness, ALWAYS_COMPARED, axis=None)[ALWAYS_COMPARED])
 
 
 def _new_pairs(others: np.ndarray, chosen: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -77,6 +81,12 @@ def _new_pairs(others: np.ndarray, chosen: np.ndarray, groups: np.ndarray) -> np
     rows = np.flatnonzero(chosen & (groups != groups[others]))
     pairs = np.stack([rows, others[rows]])
     return pairs[:, np.unique(pairs.min(0) * len(others) + pairs.max(0), return_index=True)[1]]
+
+
+def _closest(found: np.ndarray) -> np.ndarray:
+    """The least differences from look-alikes, but for one that stands out: that is a badly ranked copy."""
+    least, second = np.sort(found, axis=0)[[0, min(1, len(found) - 1)]]
+    return np.where(least[0] < SHAPE_SHARE * second[0], second, least)
 
 
 def _shares(found: np.ndarray, usual: np.ndarray) -> np.ndarray:
