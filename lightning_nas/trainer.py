@@ -27,6 +27,7 @@ from lightning_nas.errors import require
 from lightning_nas.fitting import Runner, default_precision
 from lightning_nas.quiet import quiet_lightning
 from lightning_nas.reports.charts import Charts
+from lightning_nas.reports.preview import Preview
 from lightning_nas.reports.progress import Progress
 from lightning_nas.reports.summary import Summary
 
@@ -92,7 +93,7 @@ class SearchTrainer(Trainer):
                 default_root_dir=self.folder.path,
                 precision=precision or _default_precision(kwargs),
                 logger=logger,
-                callbacks=[*callbacks, Charts(), Summary(self.folder), *bar],
+                callbacks=[*callbacks, Preview(self.folder), Charts(), Summary(self.folder), *bar],
                 max_epochs=max_epochs,
                 enable_progress_bar=stock_bar,
                 enable_model_summary=False,

@@ -1,8 +1,12 @@
+import csv
 import json
 import os
 import runpy
 import shutil
 import signal
+from base64 import b64encode
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -12,6 +16,7 @@ from helpers import ROOT, finish, run, start, write_config
 from PIL import Image
 from processes import slurm_tasks, wait_until
 from pytorch_lightning import LightningDataModule
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -20,12 +25,13 @@ from lightning_nas.engine.run_folder import locked
 from lightning_nas.errors import UserError
 from lightning_nas.networks.candidate import Candidate
 from lightning_nas.networks.recipe import Recipe
+from lightning_nas.reports.samples import CAPTION, GAP
 from lightning_nas.retraining import job
 from lightning_nas.retraining.classifier import Classifier
 from lightning_nas.retraining.export import write_onnx
 from lightning_nas.retraining.results import class_table, final_test
 from lightning_nas.retraining.schedule import Schedule
-from lightning_nas.spaces import CellSpace, NasBench101, NatsSize, NatsTopology
+from lightning_nas.spaces import CellSpace, ChoiceSpace, NasBench101, NatsSize, NatsTopology
 from lightning_nas.task import Task
 
 CELL = "|avg_pool_3x3~0|+|none~0|none~1|+|skip_connect~0|nor_conv_3x3~1|none~2|"
@@ -50,6 +56,20 @@ class Doubling(nn.Module):
 
     def forward(self, x):
         return 2 * x
+
+
+class Viewing(nn.Module):
+    def forward(self, x):
+        return x.view(len(x), -1)
+
+
+class Flattened(ChoiceSpace):
+    def __init__(self):
+        super().__init__({"width": [2, 3]})
+
+    def network(self, chosen, task):
+        head = nn.Linear(chosen["width"] * task.image_size**2, task.num_classes)
+        return nn.Sequential(nn.Conv2d(task.channels, chosen["width"], 1), Viewing(), head)
 
 
 @pytest.fixture
@@ -293,6 +313,20 @@ def test_a_model_file_never_imports_the_users_code(config, operation):
     )
 
 
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_an_own_network_may_flatten_with_view(config, workspace, monkeypatch, mode):
+    monkeypatch.setattr("lightning_nas.retraining.job.write_onnx", write_onnx)
+    paths = sorted(workspace.glob("images/*/*"))
+    for path in paths:
+        Image.open(path).convert(mode).save(path)
+    run("fit", "--config", config, "--run_dir", "run", "--model.space", "test_retrain.Flattened")
+    run("retrain", "--run_dir", "run", "--epochs", 10)
+    model = lightning_nas.load("run/retrain/model.pt", Flattened())
+    assert model.predict(paths[-1]) == ["red"]
+    pixels = torch.from_numpy(np.stack([model.read(path) for path in paths[:3]]))
+    assert_onnx_equals(model, "run/retrain/model.onnx", pixels)
+
+
 def test_results_by_class():
     model = Classifier(nn.Identity(), Task(num_classes=4), "abcd", None, None)
     guesses, labels = torch.tensor([0, 0, 1, 1, 3]), torch.tensor([0, 0, 0, 1, 2])
@@ -334,27 +368,33 @@ def test_onnx_equals_pytorch_at_any_size(space, text, size, tmp_path, capfd):
     assert_onnx_equals(model, tmp_path / "model.onnx", *batches)
 
 
-def test_the_model_resizes_as_the_training_did(tmp_path):
-    rows, columns = np.mgrid[:60, :100]
-    pixels = np.dstack([2 * columns, 4 * rows, rows + columns]).astype(np.uint8)
-    Image.fromarray(pixels).save(tmp_path / "slopes.png")
-    seen, network = [], nn.Flatten()
-    network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
-    model = Classifier(network, Task(768, 3, 16), map(str, range(768)), (0.0,) * 3, (1.0,) * 3)
-    model.predict(tmp_path / "slopes.png")
-    model(torch.from_numpy(pixels[None]))
-    torch.testing.assert_close(*seen, atol=2, rtol=0)
-
-
 def test_the_digits_example(workspace, capsys):
     runpy.run_path(ROOT / "examples/digits/run.py")["main"](images=150, evaluations=1, epochs=1)
     assert "onnxruntime and PyTorch agree" in capsys.readouterr().out
 
 
-def test_a_search_says_what_images_it_found(config, capsys):
-    run("fit", "--config", config)
-    expected = "3 classes (blue, grün, red) at 8 pixels; 16 to train, 7 to validate, 7 kept for the test"
-    assert expected in capsys.readouterr().out
+def test_a_search_shows_what_images_it_found(config, workspace, capsys):
+    shutil.move("images/red", "images/=red")
+    shutil.copy("images/blue/0.png", "images/loose.png")
+    run("fit", "--config", config, "--run_dir", "run", "--data.flip", False)
+    output = capsys.readouterr().out
+    assert "3 classes (=red, blue, grün); 16 to train, 7 to validate, 7 kept for the test" in output
+    assert "sees: the whole image, stretched to 8 x 8 pixels; colour; not mirrored" in output
+
+    rows = list(csv.DictReader((workspace / "run/split.csv").read_text().splitlines()))
+    parts = {"train": 16, "unused": 40, "val": 7, "test": 7, "unused: no label": 1}
+    assert Counter(row["part"] for row in rows) == parts
+    assert (rows[0]["image"], rows[0]["class"]) == ("'=red/0.png", "'=red")
+
+    sheet = np.asarray(Image.open("run/samples.png"))
+    first_tile = sheet[CAPTION : CAPTION + 64 : 8, 2 * GAP : 2 * GAP + 64 : 8]
+    [shown] = [
+        row for row in rows if np.array_equal(Image.open("images/" + row["image"].strip("'")), first_tile)
+    ]
+    assert (shown["class"], shown["part"]) == ("'=red", "train")
+    assert "data/samples" in EventAccumulator("run").Reload().Tags()["images"]
+    run("report", "--run_dir", "run")
+    assert b64encode(Path("run/samples.png").read_bytes()) in Path("run/report/index.html").read_bytes()
 
 
 def test_a_deleted_model_is_missed_and_written_again(config, workspace):

@@ -59,12 +59,13 @@ def report_run(folder: RunFolder) -> None:
     facts = {
         "title": "/".join(folder.path.resolve().parts[-2:]),
         "table": truth and truth.description,
+        "images": stamp.get("images"),
         "methods": {method: stamp["facts"] | {"source_changed": bool(code_change(stamp.get("code")))}},
     }
     cell = None if winners[-1] is None else draw_cell(space, space.architecture(genomes[winners[-1]]))
-    print(
-        write_report(labelled(rows, method, settings["seed_everything"]), facts, folder.path / "report", cell)
-    )
+    samples = folder.samples.read_bytes() if facts["images"] and folder.samples.exists() else None
+    rows = labelled(rows, method, settings["seed_everything"])
+    print(write_report(rows, facts, folder.path / "report", cell, samples))
 
 
 def _winners(trials: list[Trial], epochs: int, space: Space, task: Task) -> list[int | None]:

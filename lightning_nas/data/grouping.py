@@ -58,14 +58,14 @@ def leaked(entries: Sequence[Entry], pictures: np.ndarray) -> np.ndarray:
     last_parts = np.zeros_like(parts)
     np.maximum.at(last_parts, pictures, parts)
     leaks = parts < last_parts[pictures]
-    trained = {entries[row].class_name for row in np.flatnonzero((parts == TRAIN) & ~leaks)}
+    trained = {entries[row].class_name for row in np.flatnonzero((parts == TRAIN) & ~leaks).tolist()}
     lost = sorted({entry.class_name for entry in entries} - trained)
     require(
         not lost,
         f"All training images of {some(lost)} are copies of images in the val or test part. Add others, or "
         "remove those parts.",
     )
-    if copies := [entries[row].name for row in np.flatnonzero(leaks)]:
+    if copies := [entries[row].name for row in np.flatnonzero(leaks).tolist()]:
         log.warning(f"Not used, because val or test has a copy of the picture: {some(copies)}.")
     return leaks
 

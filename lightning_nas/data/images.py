@@ -124,13 +124,14 @@ class Images(LightningDataModule, ABC):
         return images
 
     @property
-    def description(self) -> str:
+    def summary(self) -> dict[str, str]:
         train, val, test = (len(labels) for _, labels in self._parts)
         names = [name if name.isprintable() else ascii(name) for name in self.class_names]
-        return (
+        found = (
             f"{len(names)} classes ({some(names)}); "
             f"{self.train_images or train:,} to train, {val:,} to validate, {test:,} kept for the test"
         )
+        return {"Images": found, "The model sees": str(self.view)}
 
     @property
     def alters_pixels(self) -> bool:

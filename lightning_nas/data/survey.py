@@ -73,7 +73,7 @@ def _look_at(path: Path) -> tuple[Facts, np.ndarray | None, np.ndarray]:
         checksum = hashlib.file_digest(file, "sha256").digest()[:16]
     ends = extremes(np.asarray(pixels)) if is_deep(pixels) else None
     sketch = _sketch(pixels, ends)
-    bands = _bands(pixels if isinstance(pixels, np.ndarray) else np.atleast_3d(sketch)[..., :3])
+    bands = _bands(pixels if isinstance(pixels, np.ndarray) else np.atleast_3d(np.asarray(sketch))[..., :3])
     visible = visibility(sketch)
     if not np.isnan(visible[0]):
         background = Image.new("RGBA", sketch.size, (best_background(visible[None]) or 0,) * 3)

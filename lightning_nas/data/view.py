@@ -64,7 +64,9 @@ class View:
         layers = [_resized(_stacked(pieces), unchanged, rows) for pieces in zip(*strips, strict=True)]
         square = np.full((self.size, self.size, self.channels), self.background or 0, np.uint8)
         top, left = (self.size - rows.resized) // 2, (self.size - columns.resized) // 2
-        square[top : top + rows.resized, left : left + columns.resized] = np.dstack(layers)
+        square[top : top + rows.resized, left : left + columns.resized] = np.dstack(
+            list(map(np.asarray, layers))
+        )
         return square
 
     def span(self, side: int, shorter: int, longer: int) -> Span:
@@ -155,7 +157,7 @@ def _strips(pixels: Pixels) -> Iterator[Pixels]:
 
 
 def _stacked(strips: Sequence[Image.Image]) -> Image.Image:
-    return strips[0] if len(strips) == 1 else Image.fromarray(np.concatenate(strips))
+    return strips[0] if len(strips) == 1 else Image.fromarray(np.vstack(list(map(np.asarray, strips))))
 
 
 def _resized(layer: Image.Image, columns: Span, rows: Span) -> Image.Image:

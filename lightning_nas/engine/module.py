@@ -11,7 +11,16 @@ from torch import Tensor, nn
 from lightning_nas.data import Images, make_ready, task_of
 from lightning_nas.engine.budget import Budget
 from lightning_nas.engine.limits import Limits
-from lightning_nas.engine.settings import FINGERPRINT, SHAPE, first_change, object_settings, shape_text
+from lightning_nas.engine.settings import (
+    FINGERPRINT,
+    SHAPE,
+    VIEW,
+    first_change,
+    object_settings,
+    outdated_view,
+    shape_text,
+    view_text,
+)
 from lightning_nas.engine.trials import Trial
 from lightning_nas.errors import require
 from lightning_nas.evaluators import Evaluator, Naswt, TableLookup
@@ -77,7 +86,7 @@ class SearchModule(LightningModule):
         if given is not None and (uses_images or not isinstance(getattr(given, "task", None), Task)):
             make_ready(given)
         self.fingerprint: str | None = getattr(data, "fingerprint", None)
-        self.data_description = data.description if isinstance(data, Images) else None
+        self.images = data if isinstance(data, Images) else None
         self.evaluator.setup(self.space, data, runner)
         table = self.evaluator.table
         require(
@@ -123,6 +132,7 @@ class SearchModule(LightningModule):
             "the list of the space's operations": ", ".join(self.space.operations),
             "the searcher": type(self.searcher).__name__,
             FINGERPRINT: self.fingerprint,
+            VIEW: view_text(self.images),
             "the fitness": self.evaluator.fitness_name,
             "the content of model.evaluator.table": f"{table.dataset} {table.digest}" if table else None,
             SHAPE: shape_text(self.task) if self._is_limited or self.evaluator.needs_images else None,
@@ -134,7 +144,7 @@ class SearchModule(LightningModule):
         table = self.evaluator.table
         # Format 1 has no shape. It applied a table search's limits to the table's data set, or to CIFAR-10.
         former = {SHAPE: shape_text(table.task or Task())} if table and self._is_limited else {}
-        return first_change({**former, **stored}, self.identity())
+        return outdated_view(stored, self.images) or first_change({**former, **stored}, self.identity())
 
     def facts(self) -> dict[str, Any]:
         """What a report must know to read this search's trials."""

@@ -10,7 +10,7 @@ from lightning_nas.engine.loop import SearchCallback
 from lightning_nas.engine.paths import with_present_paths, working_directories
 from lightning_nas.engine.run_folder import RunFolder, read_checkpoint, read_stamp, write_stamp
 from lightning_nas.engine.search import Search
-from lightning_nas.engine.settings import config_settings, first_change, setting_change
+from lightning_nas.engine.settings import config_settings, first_change, outdated_view, setting_change
 from lightning_nas.engine.trials import Trial
 from lightning_nas.engine.winner import checksum
 from lightning_nas.errors import require
@@ -40,6 +40,10 @@ class Recorder(SearchCallback):
             "code": code_fingerprint(module.parts.values()),
             "working_directories": working_directories(stored),
         }
+        outdated = stored and outdated_view(stored["identity"], module.images)
+        require(
+            not outdated, f"The run in {folder.path} cannot continue: {outdated}. Choose another run_dir."
+        )
         change = stored and self._change_since(stored, trials)
         require(
             not change,
@@ -103,5 +107,6 @@ class Recorder(SearchCallback):
             "facts": module.facts(),
             "task": module.task._asdict(),
             "report_table": table,
+            "images": module.images and module.images.summary,
         }
         write_stamp(self.folder.stamp, self._stamp)

@@ -28,6 +28,8 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.stamp = self.path / "run.json"
         self.best = self.path / "best.json"
+        self.samples = self.path / "samples.png"
+        self.split = self.path / "split.csv"
         self.checkpoint = self.path / "last.ckpt"
         self.trials = Journal(self.path / "trials.jsonl")
         self.latencies = Journal(self.path / "latencies.jsonl")

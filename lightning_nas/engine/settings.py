@@ -15,6 +15,7 @@ MAY_CHANGE = re.compile(r"model\.(budget\..*|report_table|seed|evaluator\.(table
 """A table is known by its content, not by its name or path."""
 IMAGE_PATHS = ("data.root", "data.labels")
 FINGERPRINT = "the images' fingerprint"
+VIEW = "what the model sees"
 SHAPE = "the networks' input and output"
 
 
@@ -71,6 +72,21 @@ def first_change(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | 
                 return f"{key} has changed, as it does when images are added, removed, edited or split anew"
             return f"{key} was {stored[key]!r} and is now {value!r}"
     return None
+
+
+def view_text(data: object) -> str | None:
+    """None if the view leaves the pixels as format 1 had them, which stored no view."""
+    return str(data.view) if isinstance(data, Images) and data.alters_pixels else None
+
+
+def outdated_view(stored: Mapping[str, Any], data: object) -> str | None:
+    """Why results of format 1 must not be joined by new ones."""
+    if VIEW in stored or not stored.get(FINGERPRINT) or not view_text(data):
+        return None
+    return (
+        "an earlier Lightning NAS began it on the central square of each image, and what the model sees is "
+        f"now {view_text(data)}. Its results stay as they are"
+    )
 
 
 def shape_text(task: Task) -> str:

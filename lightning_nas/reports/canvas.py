@@ -53,6 +53,8 @@ class Picture(NamedTuple):
     name: str
     caption: str
     png: bytes
+    wide: bool = False
+    """Whether it takes the page's whole width."""
 
 
 @contextmanager

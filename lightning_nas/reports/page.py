@@ -23,6 +23,7 @@ nav a { margin-right: 1.25rem; display: inline-block; }
 .scroll { overflow: auto; }
 .long { max-height: 32rem; }
 img { width: calc(50% - 1rem); max-height: 30rem; object-fit: scale-down; object-position: left top; }
+img.wide { width: auto; max-width: 100%; max-height: none; }
 @media (max-width: 900px) { img { width: 100%; } }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums; }
 th, td { padding: .3rem .75rem; text-align: right; vertical-align: top; border-bottom: 1px solid #eee; }
@@ -50,7 +51,8 @@ def page(title: str, subtitle: str, caveats: list[str], sections: dict[str, list
 
 def _image(picture: Picture) -> str:
     source = f"data:image/png;base64,{b64encode(picture.png).decode()}"
-    return f'<img alt="{escape(picture.caption)}" title="{escape(picture.name)}" src="{source}">'
+    kind = ' class="wide"' * picture.wide
+    return f'<img{kind} alt="{escape(picture.caption)}" title="{escape(picture.name)}" src="{source}">'
 
 
 def _table(sheet: Sheet) -> str:

@@ -100,7 +100,7 @@ def size_front(measure: Measure) -> list[Record]:
 def top_trials(method: Method) -> list[Record]:
     fitness = method.column("fitness")
     full = np.flatnonzero(method.is_full & np.isfinite(fitness))
-    rows = full[np.argsort(-fitness[full], kind="stable")[:TOP_TRIALS]]
+    rows = full[np.lexsort([method.column("params")[full], -fitness[full]])[:TOP_TRIALS]]
     columns = ["index", "architecture", "fitness", "trial_val_accuracy", "trial_test_accuracy", "params"]
     return [_record(method, **row) for row in method.rows.select(columns).take(rows).to_pylist()]
 

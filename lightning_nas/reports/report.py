@@ -22,7 +22,11 @@ from lightning_nas.reports.sheets import Sheet
 
 
 def write_report(
-    trials: pa.Table, facts: dict[str, Any], folder: Path, cell: Image.Image | None = None
+    trials: pa.Table,
+    facts: dict[str, Any],
+    folder: Path,
+    cell: Image.Image | None = None,
+    samples: bytes | None = None,
 ) -> str:
     """Write PNGs, CSVs and `index.html` into the folder, and return a summary for the terminal."""
     methods = split_methods(trials, facts["methods"])
@@ -32,6 +36,8 @@ def write_report(
             report.add_run(methods[0], cell)
         else:
             report.add_study()
+        if samples:
+            report.add_images(facts["images"], samples)
         report.add_trials()
     warnings = caveats(methods)
     subtitle = f"Table: {facts['table']}" if facts["table"] else "No table: all results are as measured."
@@ -64,6 +70,13 @@ class Report:
         if self.measures.accuracies:
             for measure in self.measures.progress:
                 self._show("By the table", curves_figure(measure, [method], "evaluations"))
+
+    def add_images(self, facts: dict[str, str], samples: bytes) -> None:
+        rows = [{"": label, " ": text} for label, text in facts.items()]
+        caption = "Training images of each class, as the model gets them"
+        self._show(
+            "Images", Sheet("", rows, words=("", " ")), Picture("samples.png", caption, samples, wide=True)
+        )
 
     def add_study(self) -> None:
         tables = {m: sheets.results_sheet(m, rows, self.checkpoints) for m, rows in self.results.items()}

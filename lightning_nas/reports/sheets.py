@@ -110,7 +110,8 @@ def winner_sheet(method: Method) -> Sheet:
         facts |= {heading: text for heading, text in _table_cells(trial).items() if text != UNKNOWN}
         if end["regret"] is not None:
             facts["Regret"] = f"{end['regret']:.2f} points below the table's best"
-        facts["Size"] = f"{trial['params'] / 1e6:.3f} M parameters, {trial['flops'] / 1e6:.1f} M FLOPs"
+        if math.isfinite(trial["params"]):
+            facts["Size"] = f"{trial['params'] / 1e6:.3f} M parameters, {trial['flops'] / 1e6:.1f} M FLOPs"
     short = int((~method.is_full).sum())
     facts["Evaluations"] = f"{len(method.rows):,}" + (f", {short:,} of them short" if short else "")
     facts["Cost"] = _cost_text(method)
@@ -124,7 +125,7 @@ def top_trials_sheet(method: Method, records: list[Record]) -> Sheet:
             "Architecture": record["architecture"],
             "Fitness": fitness_text(record["fitness"], method.fitness_name),
             **_table_cells(record),
-            "Parameters": f"{record['params']:,}",
+            "Parameters": f"{record['params']:,}" if math.isfinite(record["params"]) else UNKNOWN,
         }
         for record in records
     ]

@@ -25,8 +25,10 @@ class Summary(SearchCallback):
         )
         if search.searcher.start != "random":
             print(f"Start: {STARTS[search.searcher.start]} of a random sample")
-        if module.data_description:
-            print(f"Images: {module.data_description}")
+        if module.images:
+            for label, text in module.images.summary.items():
+                print(f"{label}: {text}")
+            print(f"Samples: {self.folder.samples}, and each image's part is in {self.folder.split.name}")
         if module.evaluator.table:
             print(f"Table: {module.evaluator.table.description}")
         if module.report_table and module.truth:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from lightning_nas.data.view import View
 from lightning_nas.errors import UserError, require
+from lightning_nas.networks.probing import in_layout
 from lightning_nas.retraining.resizing import resized
 from lightning_nas.task import Task
 
@@ -48,7 +49,7 @@ class Classifier(nn.Module):
         if self.mean is not None and self.std is not None:
             self._require_bytes(images)
             images = (self.resized(images) - self.mean) / self.std
-        return self.network(images.contiguous()).softmax(dim=1)
+        return self.network(in_layout(images)).softmax(dim=1)
 
     @torch.inference_mode()
     def predict(self, paths: str | Path | Iterable[str | Path]) -> list[str]:

@@ -22,7 +22,7 @@ def write_onnx(model: Classifier, path: Path) -> None:
     channels, size = model.task.channels, model.task.image_size
     free_axes: dict[int, object]
     if model.mean is None:  # The user's loader may give images that are not square.
-        example, free_axes = torch.zeros(2, channels, size, size), {0: "batch", 2: Dim.AUTO, 3: Dim.AUTO}
+        example, free_axes = torch.zeros(2, *model.task.input_shape), {0: "batch", 2: Dim.AUTO, 3: Dim.AUTO}
     else:  # The exporter would fix a length that is 1, or that equals another.
         example = torch.zeros(2, size + 5, size + 8, channels, dtype=torch.uint8)
         free_axes = {0: "batch", 1: "height", 2: "width"}

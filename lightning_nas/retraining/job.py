@@ -15,8 +15,11 @@ from lightning_nas.engine.run_folder import RunFolder, locked, read_stamp, write
 from lightning_nas.engine.settings import (
     FINGERPRINT,
     SHAPE,
+    VIEW,
     config_settings,
+    outdated_view,
     shape_text,
+    view_text,
 )
 from lightning_nas.errors import UserError, require
 from lightning_nas.fitting import seeded
@@ -73,10 +76,15 @@ class Retraining:
         """Load the data, and refuse a folder that holds another training."""
         plan = self.plan
         plan.require_same({"architecture": self.architecture.text})
-        facts = {"the time allowed, in seconds,": self.wall_seconds}
+        facts: dict[str, Any] = {"the time allowed, in seconds,": self.wall_seconds}
         if not (finished and plan.images_are_gone()):  # a finished model outlives its images
             self._prepare_data()
             facts |= self._data_facts()
+            if isinstance(self.data, Images) and finished and self.folder.model.exists():
+                # The model keeps the view that it was trained with, so only the files must be the same.
+                facts[FINGERPRINT] = self.data.fingerprint_for(load(self.folder.model, self.space).task)
+            elif not finished:
+                self.folder.require_no_change(outdated_view(plan.stored.get("settings", {}), self.data))
         plan.require_same_settings()
         plan.require_same(facts)
 
@@ -87,6 +95,7 @@ class Retraining:
             SHAPE: shape_text(self.task),
             "the number of training images": int(counts.train.sum()),
             FINGERPRINT: getattr(self.data, "fingerprint", None),
+            VIEW: view_text(self.data),
             "the number of validation images": int(counts.val.sum()),
         }
 
@@ -126,6 +135,8 @@ class Retraining:
         self.plan.require_same({"the number of devices": training.world_size})
         self.measured = self._check_limits() if training.leads else {}
         self._say(f"Network: {self.architecture}\nFolder: {folder.path}{', continuing' if stored else ''}")
+        if isinstance(self.data, Images):
+            self._say(f"The model sees: {self.data.view}")
         if stored:
             schedule = Schedule(**stored["schedule"])
         else:

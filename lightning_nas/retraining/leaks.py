@@ -5,13 +5,11 @@ from typing import Any
 
 from pytorch_lightning import LightningDataModule
 
-from lightning_nas.data import CIFAR10, CIFAR100
+from lightning_nas.data import CIFAR10, CIFAR100, Images
 from lightning_nas.engine.run_folder import RunFolder, read_stamp
 from lightning_nas.engine.settings import FINGERPRINT
 from lightning_nas.errors import require
-
-HARMLESS = ("image_size", "val_images")
-"""Settings that change the fingerprint, but not which images are for the test."""
+from lightning_nas.task import Task
 
 
 def require_unseen_test_images(
@@ -23,12 +21,14 @@ def require_unseen_test_images(
     another_kind = config.get("data", type(data).__name__) != type(data).__name__
     if not searched or another_kind or isinstance(data, CIFAR10 | CIFAR100):  # their test images are fixed
         return
-    former = {name: config[f"data.{name}"] for name in HARMLESS if f"data.{name}" in config}
-    if any(settings.get(name) != value for name, value in former.items()):
-        data = type(data)(**{**settings, **former})
+    # Neither the number of validation images nor the view decides which images are for the test.
+    if (held_out := config.get("data.val_images", settings.get("val_images"))) != settings.get("val_images"):
+        data = type(data)(**{**settings, "val_images": held_out})
         data.setup("fit")
+    task = Task(**stamp["task"])
+    present = data.fingerprint_for(task) if isinstance(data, Images) else getattr(data, "fingerprint", None)
     require(
-        getattr(data, "fingerprint", None) == searched,
+        present == searched,
         f"These images, or their split, are not those of the search in {search.path}, so it may have seen "
         "what would now be test images. Restore them, or search again. If you know that it has not, give "
         f"`--config {search.config}` and --architecture in place of --run_dir.",

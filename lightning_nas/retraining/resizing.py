@@ -1,5 +1,7 @@
 """A view's resizing in torch, for the exported model."""
 
+from typing import cast
+
 import torch
 from torch import Tensor
 
@@ -12,7 +14,7 @@ def resized(images: Tensor, view: View) -> Tensor:
     It is written as two matrix products, because runtimes disagree on ONNX's own antialiased Resize.
     """
     height, width = images.shape[1:3]
-    shorter, longer = torch.sym_min(height, width), torch.sym_max(height, width)
+    shorter, longer = cast(int, torch.sym_min(height, width)), cast(int, torch.sym_max(height, width))
     rows, columns = (
         _weights(side, view.span(side, shorter, longer), view.size, images) for side in (height, width)
     )
@@ -27,7 +29,7 @@ def _weights(side: int, span: Span, size: int, like: Tensor) -> Tensor:
     targets = torch.arange(size, device=like.device)[:, None] - (size - span.resized) // 2
     # In whole numbers: distances between the pixels' centres, and the filter's reach.
     distances = ((2 * sources + 1) * span.resized - (2 * targets + 1) * span.kept).abs()
-    reach = 2 * torch.sym_max(span.kept, span.resized)
+    reach = 2 * cast(int, torch.sym_max(span.kept, span.resized))
     inside = (sources >= 0) & (sources < span.kept) & (targets >= 0) & (targets < span.resized)
     weights = (reach - distances).float().relu() * inside.float()
     return weights / weights.sum(dim=1, keepdim=True).clamp(min=1)

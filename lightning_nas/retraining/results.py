@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lightning_nas.networks.probing import in_layout
 from lightning_nas.retraining.classifier import Classifier
 
 MOST_CLASSES_SHOWN = 20
@@ -22,7 +23,7 @@ def final_test(
 ) -> dict[str, Any]:
     """Every image once, in float32 as the exported model runs. A share of no images is None."""
     network = model.network.to(device)
-    pairs = [(network(images.to(device)).argmax(dim=1), labels) for images, labels in batches]
+    pairs = [(network(in_layout(images.to(device))).argmax(dim=1), labels) for images, labels in batches]
     guesses, labels = (torch.cat(column).cpu() for column in zip(*pairs, strict=True))
     images, guessed, hits = (
         torch.bincount(each, minlength=model.task.num_classes).tolist()
