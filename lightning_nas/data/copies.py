@@ -85,7 +85,8 @@ def _new_pairs(others: np.ndarray, chosen: np.ndarray, groups: np.ndarray) -> np
 
 def _closest(found: np.ndarray) -> np.ndarray:
     """The least differences from look-alikes, but for one that stands out: that is a badly ranked copy."""
-    least, second = np.sort(found, axis=0)[[0, min(1, len(found) - 1)]]
+    ranked = np.sort(found, axis=0)
+    least, second = ranked[0], ranked[min(1, len(ranked) - 1)]
     return np.where(least[0] < SHAPE_SHARE * second[0], second, least)
 
 
