@@ -48,7 +48,7 @@ def differences(
         pairs = torch.from_numpy(pixels).float()
         frames = _blurred(pairs, torch.linspace(-15, 15, 16)).flatten(2)
         views = *_shapes_and_detail(_align(*pairs)), frames - frames.mean(2, keepdim=True)
-        result[:, batch] = [1 - F.cosine_similarity(*view, eps=1).numpy() for view in views]
+        result[:, batch] = [1 - F.cosine_similarity(one, other, eps=1).numpy() for one, other in views]
     return result
 
 
