@@ -25,9 +25,9 @@ import pyarrow.parquet as pq
 import torch
 from large_folder import write_folder
 
-import lightning_nas.commands.fit
+import lightning_nas.cli.fit
 from lightning_nas import cli, naswt, spaces
-from lightning_nas.cores import available_cores
+from lightning_nas.distributed.cores import available_cores
 from lightning_nas.evaluators import Evaluator, Result
 from lightning_nas.task import Task
 

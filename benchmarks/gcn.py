@@ -13,13 +13,13 @@ from scipy.stats import spearmanr
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lightning_nas.fitting import Runner, seeded
 from lightning_nas.problem import Problem
 from lightning_nas.spaces import Genomes, NasBench101, NatsSize, NatsTopology, Space
 from lightning_nas.spaces.graphs import ABSENT, FIRST_OPERATION
 from lightning_nas.surrogates.gcn import GCN
 from lightning_nas.surrogates.graph_sage import GraphSage
 from lightning_nas.tables import Table, open_table
+from lightning_nas.training.runner import Runner, seeded
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", ".*torch.jit.script")

@@ -12,7 +12,7 @@ from public_networks import SPACES, argument_parser, public_network, random_cell
 from torch import Tensor, nn
 
 from lightning_nas.data import CIFAR10, make_ready
-from lightning_nas.scoring import naswt
+from lightning_nas.networks.naswt import naswt
 from lightning_nas.spaces import Architecture, Space
 
 

@@ -6,12 +6,12 @@ import random
 
 import numpy as np
 
-from lightning_nas.commands.runner import standalone_runner
+from lightning_nas.cli.runner import standalone_runner
 from lightning_nas.data import CIFAR10, make_ready
 from lightning_nas.data.splitting import Split
 from lightning_nas.evaluators import TableLookup, Training
-from lightning_nas.networks.recipe import Recipe
 from lightning_nas.spaces import NatsTopology
+from lightning_nas.training.recipe import Recipe
 
 EPOCHS = 12
 CELLS = (

@@ -6,8 +6,8 @@ import json
 import numpy as np
 from scipy.stats import spearmanr
 
-from lightning_nas.engine.run_folder import RunFolder
 from lightning_nas.spaces import NatsTopology
+from lightning_nas.storage.run_folder import RunFolder
 from lightning_nas.tables import open_table
 
 

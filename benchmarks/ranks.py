@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lightning_nas.engine.run_folder import RunFolder
+from lightning_nas.storage.run_folder import RunFolder
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from lightning_nas import Budget, SearchModule, SearchTrainer
-from lightning_nas.commands.runner import standalone_runner
+from lightning_nas.cli.runner import standalone_runner
 from lightning_nas.engine.search import Search
 from lightning_nas.evaluators import TableLookup
 from lightning_nas.searchers import (

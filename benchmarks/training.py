@@ -21,11 +21,11 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from lightning_nas.data import CIFAR10, make_ready
-from lightning_nas.fitting import Runner, default_precision
-from lightning_nas.networks.candidate import Candidate
-from lightning_nas.networks.recipe import Recipe
 from lightning_nas.spaces import Architecture, Space
 from lightning_nas.task import Task
+from lightning_nas.training.candidate import Candidate
+from lightning_nas.training.recipe import Recipe
+from lightning_nas.training.runner import Runner, default_precision
 
 BATCH_SIZE = 256
 

@@ -7,9 +7,9 @@ if TYPE_CHECKING:
     from lightning_nas.engine.budget import Budget
     from lightning_nas.engine.limits import Limits
     from lightning_nas.engine.module import SearchModule
-    from lightning_nas.retraining.model_file import load
-    from lightning_nas.scoring import naswt
-    from lightning_nas.trainer import SearchTrainer
+    from lightning_nas.engine.trainer import SearchTrainer
+    from lightning_nas.export.model_file import load
+    from lightning_nas.networks.naswt import naswt
 
 __all__ = ["Budget", "Limits", "SearchModule", "SearchTrainer", "load", "naswt"]
 
@@ -17,9 +17,9 @@ _MODULES = {
     "Budget": "engine.budget",
     "Limits": "engine.limits",
     "SearchModule": "engine.module",
-    "SearchTrainer": "trainer",
-    "load": "retraining.model_file",
-    "naswt": "scoring",
+    "SearchTrainer": "engine.trainer",
+    "load": "export.model_file",
+    "naswt": "networks.naswt",
 }
 
 

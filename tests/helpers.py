@@ -18,14 +18,16 @@ import yaml
 from pytorch_lightning import LightningDataModule
 
 from lightning_nas.cli import main
-from lightning_nas.commands.runner import standalone_runner
+from lightning_nas.cli.runner import standalone_runner
 from lightning_nas.engine.budget import Budget
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.search import Search
 from lightning_nas.evaluators import Evaluator, Result
-from lightning_nas.seeds import derive_seed
+from lightning_nas.training.seeds import derive_seed
 
 ROOT = Path(__file__).parent.parent
+TEST_MODULES = os.pathsep.join(sorted({str(path.parent) for path in ROOT.glob("tests/**/test_*.py")}))
+"""Where another process finds the classes that tests define."""
 TINY_TRAINING = (
     *("fit", "--run_dir", "run", "--trainer.accelerator", "cpu", "--trainer.precision", "32-true"),
     *("--data", "helpers.TinyImages", "--model.space", "NatsTopology", "--model.searcher", "RandomSearch"),
@@ -106,7 +108,7 @@ def start(*arguments):
     """The command in a process group of its own, which the test may signal."""
     return subprocess.Popen(
         [sys.executable, ROOT / "train.py", *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(ROOT / "tests"), "OMP_NUM_THREADS": "1"},
+        env=os.environ | {"PYTHONPATH": TEST_MODULES, "OMP_NUM_THREADS": "1"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -12,16 +12,16 @@ from pathlib import Path
 
 import psutil
 import torch
-from helpers import ROOT, run
+from helpers import ROOT, TEST_MODULES, run
 from pytorch_lightning.utilities import rank_zero_only
 
-from lightning_nas.cores import available_cores
+from lightning_nas.distributed.cores import available_cores
 
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload(
-    ["lightning_nas.commands.fit", "torch._dynamo", "torch.utils.tensorboard", "scipy.stats", "pytest"]
+    ["lightning_nas.cli.fit", "torch._dynamo", "torch.utils.tensorboard", "scipy.stats", "pytest"]
 )
-ENVIRONMENT = {"PYTHONPATH": str(ROOT / "tests"), "OMP_NUM_THREADS": "1", "MASTER_ADDR": "127.0.0.1"}
+ENVIRONMENT = {"PYTHONPATH": TEST_MODULES, "OMP_NUM_THREADS": "1", "MASTER_ADDR": "127.0.0.1"}
 ENVIRONMENT["LANDSCAPE_PAUSE"] = "0.1"  # slow enough to disturb, while a run in the test's process is quick
 
 

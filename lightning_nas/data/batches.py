@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from lightning_nas.data.pixel_file import PixelFile
+from lightning_nas.data.pixels.pixel_file import PixelFile
 from lightning_nas.errors import require
 
 Pixels = Tensor | PixelFile

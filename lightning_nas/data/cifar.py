@@ -10,12 +10,12 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from lightning_nas import files
 from lightning_nas.data.cifar_layouts import CIFAR10_LAYOUT, CIFAR100_LAYOUT, Layout
 from lightning_nas.data.images import Images
+from lightning_nas.data.pixels.view import View
 from lightning_nas.data.splitting import TEST, TRAIN, Catalogue
-from lightning_nas.data.view import View
 from lightning_nas.errors import UserError, require
+from lightning_nas.storage import files
 from lightning_nas.task import Task
 
 

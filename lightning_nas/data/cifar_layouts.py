@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from lightning_nas.errors import UserError
-from lightning_nas.pickles import load_pickle
+from lightning_nas.storage.pickles import load_pickle
 
 _SHAPE = (3, 32, 32)
 _IMAGE_BYTES = 3 * 32 * 32

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from lightning_nas.data import grouping
-from lightning_nas.data.cache import FolderCache
 from lightning_nas.data.images import Images
 from lightning_nas.data.listing import Selection, list_images
-from lightning_nas.data.mirroring import mirroring_keeps_classes, rows_to_probe
-from lightning_nas.data.pixel_file import PixelFile
+from lightning_nas.data.pixels.cache import FolderCache
+from lightning_nas.data.pixels.mirroring import mirroring_keeps_classes, rows_to_probe
+from lightning_nas.data.pixels.pixel_file import PixelFile
+from lightning_nas.data.pixels.view import WHITE, Resize, View
+from lightning_nas.data.pixels.view_choice import SMALLEST_SIZE, choose_view
 from lightning_nas.data.splitting import Catalogue
-from lightning_nas.data.view import WHITE, Resize, View
-from lightning_nas.data.view_choice import SMALLEST_SIZE, choose_view
 from lightning_nas.errors import require, require_positive
 from lightning_nas.task import Task
 

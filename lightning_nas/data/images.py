@@ -13,8 +13,8 @@ from torch import Tensor
 
 from lightning_nas.data.batches import Batches, Pixels, TrainingBatches
 from lightning_nas.data.listing import some
+from lightning_nas.data.pixels.view import View
 from lightning_nas.data.splitting import TEST, TRAIN, VAL, Catalogue, Split, cut, shuffled
-from lightning_nas.data.view import View
 from lightning_nas.errors import require, require_positive
 from lightning_nas.task import Task
 

@@ -17,9 +17,9 @@ from torch import Tensor
 from lightning_nas.data.batches import Batches
 from lightning_nas.data.images import Images
 from lightning_nas.errors import require
-from lightning_nas.files import home
-from lightning_nas.fitting import seeded
+from lightning_nas.storage.files import home
 from lightning_nas.task import Task
+from lightning_nas.training.runner import seeded
 
 BATCH_HOOKS = ("on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer")
 

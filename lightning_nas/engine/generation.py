@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lightning_nas.engine.limits import Gate
+from lightning_nas.engine.limits import LimitChecker
 from lightning_nas.engine.trials import Job, Trial
 from lightning_nas.problem import Problem
 from lightning_nas.spaces import Genomes
@@ -20,12 +20,14 @@ class Generation:
         self.jobs: list[Job] = []
         self.answers: list[int | None] = []
 
-    def plan(self, problem: Problem, gate: Gate, paid: Paid, stored: dict[int, Trial]) -> None:
+    def plan(
+        self, problem: Problem, limit_checker: LimitChecker, paid: Paid, stored: dict[int, Trial]
+    ) -> None:
         space = problem.space
         pruned = space.prune(self.genomes)
         keys, usable = problem.keys(pruned), space.valid(pruned)
-        if gate.active:
-            usable[usable] = gate.admit(pruned[usable])
+        if limit_checker.active:
+            usable[usable] = limit_checker.admit(pruned[usable])
 
         number = len(problem.history)
         for row, key in enumerate(keys):
@@ -44,4 +46,6 @@ class Generation:
             problem.known.add(key)
 
     def fitness(self, trials: dict[int, Trial]) -> np.ndarray:
-        return np.array([-np.inf if index is None else trials[index].standing for index in self.answers])
+        return np.array(
+            [-np.inf if index is None else trials[index].fitness_or_worst for index in self.answers]
+        )

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lightning_nas.engine.journal import Journal
 from lightning_nas.errors import UserError, require, require_positive
-from lightning_nas.fitting import seeded
-from lightning_nas.networks.latency import median_latency_ms
+from lightning_nas.export.latency import median_latency_ms
 from lightning_nas.spaces import Genomes, Space
+from lightning_nas.storage.journal import Journal
 from lightning_nas.task import Task
+from lightning_nas.training.runner import seeded
 
 MEASUREMENTS_TO_SCREEN = 20
 
@@ -52,7 +52,7 @@ class Limits:
             return float(measure(network.eval().to(device), image.to(device)))
 
 
-class Gate:
+class LimitChecker:
     """Applies limits to the architectures of one search."""
 
     def __init__(self, limits: Limits, space: Space, task: Task) -> None:

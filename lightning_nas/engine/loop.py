@@ -12,7 +12,7 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import Timer
 from pytorch_lightning.loops import _FitLoop
 
-from lightning_nas.engine.contact import Contact, Stop
+from lightning_nas.distributed.heartbeat import Heartbeat, Stop
 from lightning_nas.engine.evaluation_loop import EvaluationLoop
 from lightning_nas.engine.search import Search
 from lightning_nas.engine.stopping import EarlyStops
@@ -40,8 +40,10 @@ class SearchCallback(Callback):
 class EvolutionLoop(EvaluationLoop):
     """Rank 0's loop. It proposes and records a generation, then takes the step that drives callbacks."""
 
-    def __init__(self, stock: _FitLoop, search: Search, contact: Contact, checkpoint: Path | None) -> None:
-        super().__init__(stock, search.module, contact)
+    def __init__(
+        self, stock: _FitLoop, search: Search, heartbeat: Heartbeat, checkpoint: Path | None
+    ) -> None:
+        super().__init__(stock, search.module, heartbeat)
         self.search = search
         self.checkpoint = checkpoint
         self._saved = time.monotonic()
@@ -81,9 +83,9 @@ class EvolutionLoop(EvaluationLoop):
         self.trainer.should_stop = bool(self._early_stops.met())
 
     def _work(self) -> None:
-        self.ranks.post(self._shared_settings())
+        self.queue.post(self._shared_settings())
         _FitLoop.run(self)
-        if stop := self.contact.stop():
+        if stop := self.heartbeat.stop():
             self.search.stop_reason, self.search.interrupted = stop.reason, bool(stop.status)
         elif self._early_stops.met():
             self.search.stop_reason = "EarlyStopping's rule is met. To go on, loosen or remove it"
@@ -92,11 +94,11 @@ class EvolutionLoop(EvaluationLoop):
     def _post_jobs(self) -> bool:
         self.jobs: list[Job] = []
         with suppress(Interrupted):
-            self.jobs = [] if self.contact.stop() else self.search.propose()
-        if 1 < self.ranks.size < len(self.jobs):
+            self.jobs = [] if self.heartbeat.stop() else self.search.propose()
+        if 1 < self.queue.size < len(self.jobs):
             self.jobs = self._longest_first(self.jobs)
         if self.jobs:
-            self.ranks.post([job.row() for job in self.jobs])
+            self.queue.post([job.row() for job in self.jobs])
         return bool(self.jobs)
 
     def _longest_first(self, jobs: list[Job]) -> list[Job]:
@@ -106,7 +108,7 @@ class EvolutionLoop(EvaluationLoop):
         return [jobs[position] for position in np.argsort(-work, kind="stable")]
 
     def _evaluate_jobs(self) -> None:
-        with self.ranks.receiving(self._record) as record:
+        with self.queue.receiving(self._record) as record:
             self._evaluate(self.jobs, record)
 
     def _record(self, fields: Any) -> None:
@@ -114,21 +116,21 @@ class EvolutionLoop(EvaluationLoop):
         if self.search.can_win(trial):
             self._full_trials.append(trial)
         if not self.search.can_pay():
-            self.ranks.close_claims()
+            self.queue.close_claims()
 
     def _conclude(self) -> None:
         search = self.search
         for callback in self._callbacks:
             if isinstance(callback, SearchCallback):
                 callback.on_generation_end(search, self._full_trials)
-        best = search.fittest.standing if search.fittest else NO_FITNESS
-        mean = fmean([trial.standing for trial in self._full_trials] or [NO_FITNESS])
+        best = search.fittest.fitness_or_worst if search.fittest else NO_FITNESS
+        mean = fmean([trial.fitness_or_worst for trial in self._full_trials] or [NO_FITNESS])
         values = best, mean, float(len(search.trials)), search.cost_seconds
         self.module.generation_metrics = dict(zip(METRICS, values, strict=True))
 
     def _save(self) -> None:
         # A generation that was cut short must not count against EarlyStopping's patience.
-        if self.checkpoint and not (self._early_stops.rules and self.contact.stop()):
+        if self.checkpoint and not (self._early_stops.rules and self.heartbeat.stop()):
             self.trainer.save_checkpoint(self.checkpoint)
         self._saved = time.monotonic()
 

@@ -11,7 +11,12 @@ from torch import Tensor, nn
 from lightning_nas.data import Images, make_ready, task_of
 from lightning_nas.engine.budget import Budget
 from lightning_nas.engine.limits import Limits
-from lightning_nas.engine.settings import (
+from lightning_nas.engine.trials import Trial
+from lightning_nas.errors import require
+from lightning_nas.evaluators import Evaluator, Naswt, TableLookup
+from lightning_nas.searchers import GuidedEvolution, Searcher
+from lightning_nas.spaces import Space
+from lightning_nas.storage.settings import (
     FINGERPRINT,
     SHAPE,
     VIEW,
@@ -21,14 +26,9 @@ from lightning_nas.engine.settings import (
     shape_text,
     view_text,
 )
-from lightning_nas.engine.trials import Trial
-from lightning_nas.errors import require
-from lightning_nas.evaluators import Evaluator, Naswt, TableLookup
-from lightning_nas.fitting import Runner
-from lightning_nas.searchers import GuidedEvolution, Searcher
-from lightning_nas.spaces import Space
 from lightning_nas.tables import open_table
 from lightning_nas.task import Task
+from lightning_nas.training.runner import Runner
 
 DEFAULT_SEARCHER = GuidedEvolution
 SIGNAL_BATCH_SIZE = 32

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from lightning_nas.engine.generation import Generation, Paid
-from lightning_nas.engine.limits import Gate
+from lightning_nas.engine.limits import LimitChecker
 from lightning_nas.engine.module import SearchModule
-from lightning_nas.engine.scores import Scores
+from lightning_nas.engine.naswt_scores import Scores
 from lightning_nas.engine.trials import FAILURES_IN_A_ROW, Job, Trial, run_job, stops_a_search
 from lightning_nas.engine.winner import fitter
 from lightning_nas.errors import Interrupted, UserError
@@ -37,7 +37,7 @@ class Search:
     ) -> None:
         self.module = module
         self.budget = module.budget
-        self.gate = Gate(module.limits, module.space, module.task)
+        self.limit_checker = LimitChecker(module.limits, module.space, module.task)
         self.scores = Scores(module.scorer, seed) if module.scorer else None
         self.problem = Problem(
             module.space,
@@ -46,13 +46,13 @@ class Search:
             task=module.task,
             schedules=module.evaluator.schedules,
             noisy=module.evaluator.noisy,
-            within_limits=self.gate.screen if self.gate.active else None,
+            within_limits=self.limit_checker.screen if self.limit_checker.active else None,
             naswt=self.scores,
             merge_equivalent=module.merge_equivalent,
             devices=devices,
         )
-        if self.gate.active:
-            self.problem.smallest = self.gate.smallest()
+        if self.limit_checker.active:
+            self.problem.smallest = self.limit_checker.smallest()
         self.searcher = copy.deepcopy(module.searcher)
         self.searcher.setup(self.problem)
 
@@ -181,7 +181,7 @@ class Search:
             self.stop_reason = "the searcher has finished"
             return None
         generation = Generation(genomes, self.searcher.epochs(genomes))
-        generation.plan(self.problem, self.gate, self._paid, self.trials)
+        generation.plan(self.problem, self.limit_checker, self._paid, self.trials)
         self._free_proposals = 0 if generation.jobs else self._free_proposals + len(genomes)
         if self.scores and generation.jobs:
             generation.jobs[0] = generation.jobs[0]._replace(scoring_seconds=self.scores.settle())
@@ -203,6 +203,6 @@ class Search:
         for job in jobs:
             trial = self.trials[job.number]
             self.seen.append(trial)
-            self.problem.history.append(job.architecture.genes, trial.epochs, trial.standing)
+            self.problem.history.append(job.architecture.genes, trial.epochs, trial.fitness_or_worst)
             if self._track_winners:
                 self.winners.append(self.searcher.best())

@@ -9,7 +9,7 @@ from typing import Any
 from pytorch_lightning import Callback
 from pytorch_lightning.callbacks.early_stopping import EarlyStopping, EarlyStoppingReason
 
-from lightning_nas.engine.launchers import stop_signals
+from lightning_nas.distributed.launchers import stop_signals
 
 RULE = ("state_key", "patience", "min_delta", "stopping_threshold", "divergence_threshold")
 

@@ -44,13 +44,13 @@ class Trial(NamedTuple):
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Trial":
         trial = cls(**record)
-        numbers = trial.index, trial.epochs, trial.cost_seconds, trial.standing
+        numbers = trial.index, trial.epochs, trial.cost_seconds, trial.fitness_or_worst
         if not all(isinstance(number, int | float) for number in numbers):
             raise TypeError("its index, epochs, cost_seconds or fitness is not a number")
         return trial
 
     @property
-    def standing(self) -> float:
+    def fitness_or_worst(self) -> float:
         """The fitness as searchers see it."""
         return -math.inf if self.fitness is None else self.fitness
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from pytorch_lightning import LightningDataModule
 
-from lightning_nas.fitting import Runner
 from lightning_nas.spaces import Architecture, Space
 from lightning_nas.tables import Table
+from lightning_nas.training.runner import Runner
 
 
 class Result(NamedTuple):

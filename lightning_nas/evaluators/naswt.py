@@ -9,10 +9,10 @@ from pytorch_lightning import LightningDataModule
 from lightning_nas.data import sample_images, task_of
 from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.evaluators.base import Evaluator, Result
-from lightning_nas.fitting import Runner, seeded
-from lightning_nas.scoring import naswt
-from lightning_nas.seeds import derive_seed
+from lightning_nas.networks.naswt import naswt
 from lightning_nas.spaces import Architecture, Space
+from lightning_nas.training.runner import Runner, seeded
+from lightning_nas.training.seeds import derive_seed
 
 
 class Naswt(Evaluator):

@@ -7,10 +7,10 @@ from pytorch_lightning import LightningDataModule
 
 from lightning_nas.errors import require
 from lightning_nas.evaluators.base import Evaluator, Result
-from lightning_nas.fitting import Runner
-from lightning_nas.seeds import derive_seed
 from lightning_nas.spaces import Architecture, Space
 from lightning_nas.tables import Table, open_table
+from lightning_nas.training.runner import Runner
+from lightning_nas.training.seeds import derive_seed
 
 
 class TableLookup(Evaluator):

@@ -16,12 +16,12 @@ from lightning_nas.data import ClassCounts, task_of
 from lightning_nas.data.batches import TrainingBatches
 from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.evaluators.base import Evaluator, Result
-from lightning_nas.fitting import Runner, seeded
-from lightning_nas.networks.candidate import Candidate
-from lightning_nas.networks.recipe import Recipe
-from lightning_nas.seeds import derive_seed
 from lightning_nas.spaces import Architecture, Space
 from lightning_nas.task import Task
+from lightning_nas.training.candidate import Candidate
+from lightning_nas.training.recipe import Recipe
+from lightning_nas.training.runner import Runner, seeded
+from lightning_nas.training.seeds import derive_seed
 
 USUAL_STEPS, MOST_USUAL_EPOCHS, MOST_USUAL_CELLS = 700, 20, 3
 FEWEST_EPOCHS_TO_SHIFT = 4

@@ -5,7 +5,7 @@ from functools import reduce
 
 from torch import Tensor, nn
 
-from lightning_nas.networks.normalising import BatchNorm
+from lightning_nas.networks.batch_norm import BatchNorm
 
 
 def conv_norm(in_width: int, out_width: int, kernel: int, stride: int = 1) -> tuple[nn.Module, nn.Module]:

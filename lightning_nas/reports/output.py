@@ -5,8 +5,8 @@ import io
 import math
 from pathlib import Path
 
-from lightning_nas.files import replacing
 from lightning_nas.reports.records import Record
+from lightning_nas.storage.files import replacing
 
 MANIFEST = ".files"
 

@@ -8,16 +8,16 @@ from typing import Any
 
 from tqdm import tqdm
 
-from lightning_nas.engine.code_fingerprint import code_fingerprint
-from lightning_nas.engine.journal import Journal
 from lightning_nas.engine.module import SearchModule
-from lightning_nas.engine.paths import with_present_paths, working_directories
-from lightning_nas.engine.run_folder import read_stamp, write_stamp
 from lightning_nas.engine.search import Search
-from lightning_nas.engine.settings import first_change, setting_change
 from lightning_nas.errors import UserError, require
-from lightning_nas.files import replacing
-from lightning_nas.studies.folder import MethodFolder, StudyFolder
+from lightning_nas.storage.code_fingerprint import code_fingerprint
+from lightning_nas.storage.files import replacing
+from lightning_nas.storage.journal import Journal
+from lightning_nas.storage.paths import with_present_paths, working_directories
+from lightning_nas.storage.run_folder import read_manifest, write_manifest
+from lightning_nas.storage.settings import first_change, setting_change
+from lightning_nas.storage.study_folder import MethodFolder, StudyFolder
 from lightning_nas.studies.rows import labelled, trial_rows
 from lightning_nas.studies.workers import run_tasks
 
@@ -68,7 +68,7 @@ def run_study(
 def _claim(folder: StudyFolder, title: str, methods: Sequence[Method], rerun: Collection[str]) -> None:
     """Check that what the folder holds fits these methods, and only then write them into it."""
     truth = methods[0].module.truth
-    stored = read_stamp(folder.stamp)
+    stored = read_manifest(folder.manifest)
     require(
         stored or not folder.config.exists(),
         f"{folder.path} holds something other than a study. Choose another run_dir.",
@@ -84,25 +84,25 @@ def _claim(folder: StudyFolder, title: str, methods: Sequence[Method], rerun: Co
 
     names = list(dict.fromkeys([*stored.get("methods", []), *(method.name for method in methods)]))
     study = {"title": title, "table": truth and truth.description, "settings": settings, "methods": names}
-    write_stamp(folder.stamp, study | {"working_directories": working_directories(stored)})
+    write_manifest(folder.manifest, study | {"working_directories": working_directories(stored)})
     for method in methods:
         if method.name in rerun:
             folder.set_aside(method.name)
-        stamp = {
+        manifest = {
             "settings": method.settings | method.module.identity(),
             "code": method.code,
             "conditions": method.conditions,
             "facts": method.module.facts(),
         }
-        write_stamp(folder.method(method.name).stamp, stamp)
+        write_manifest(folder.method(method.name).manifest, manifest)
 
 
 def _require_unchanged(folder: MethodFolder, method: Method, study: dict[str, Any]) -> None:
     if folder.has_results():
-        stamp, module = read_stamp(folder.stamp), method.module
-        stored = with_present_paths(stamp.get("settings", {}), study)
+        manifest, module = read_manifest(folder.manifest), method.module
+        stored = with_present_paths(manifest.get("settings", {}), study)
         change = (
-            setting_change(stored, method.settings, module.parts, stamp.get("format_version", 0))
+            setting_change(stored, method.settings, module.parts, manifest.get("format_version", 0))
             or module.identity_change(stored)
             or folder.code_change(method.code)
         )
@@ -124,7 +124,7 @@ def _search(shared: tuple[StudyFolder, Sequence[Method]], position: int, seed: i
     ):
         journal.set_aside_final_failures()
         search.restore(module.budget.affordable(journal.trials()))
-        search.gate.store_in(latencies)
+        search.limit_checker.store_in(latencies)
         search.listeners.append(lambda trial: journal.append(trial._asdict()))
         try:
             search.run()

@@ -3,12 +3,12 @@
 import numpy as np
 
 from lightning_nas.errors import require, require_positive
-from lightning_nas.fitting import seeded
 from lightning_nas.problem import Problem
-from lightning_nas.seeds import derive_seed
 from lightning_nas.spaces import Genomes
 from lightning_nas.spaces.graphs import FIRST_OPERATION
 from lightning_nas.surrogates.base import Surrogate
+from lightning_nas.training.runner import seeded
+from lightning_nas.training.seeds import derive_seed
 
 
 class GCN(Surrogate):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from lightning_nas.pickles import load_pickle
+from lightning_nas.storage.pickles import load_pickle
 from lightning_nas.tables.table import Table
 
 if TYPE_CHECKING:

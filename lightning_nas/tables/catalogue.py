@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lightning_nas.files import home
+from lightning_nas.storage.files import home
 from lightning_nas.task import Task
 
 NASBENCH101, NATS_TOPOLOGY, NATS_SIZE = "nasbench101", "nats-topology", "nats-size"

@@ -14,7 +14,7 @@ from nats_bench.api_utils import ArchResults
 from tqdm import tqdm
 
 from lightning_nas.errors import UserError
-from lightning_nas.pickles import load_pickle
+from lightning_nas.storage.pickles import load_pickle
 from lightning_nas.tables.catalogue import NATS_SIZE, NATS_TOPOLOGY
 from lightning_nas.tables.nats_archive import META, open_archive
 from lightning_nas.tables.parallel import map_on_all_cores

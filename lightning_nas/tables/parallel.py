@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from typing import TypeVar
 
-from lightning_nas.cores import available_cores
+from lightning_nas.distributed.cores import available_cores
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")

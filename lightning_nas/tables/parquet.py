@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lightning_nas.errors import UserError, require
-from lightning_nas.files import replacing
+from lightning_nas.storage.files import replacing
 from lightning_nas.tables.catalogue import ARCHITECTURES
 
 FORMAT_VERSION = 1

@@ -1,0 +1,127 @@
+"""`fit`: one search."""
+
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+
+from lightning_nas.cli.locations import make_paths_absolute, recall_folders
+from lightning_nas.cli.parsing import Parser, logs_folder
+from lightning_nas.data import Images
+from lightning_nas.distributed.launchers import default_run_dir
+from lightning_nas.engine.module import DEFAULT_SEARCHER, SearchModule
+from lightning_nas.engine.trainer import SearchTrainer
+from lightning_nas.errors import UserError, require, trainer_mistake
+from lightning_nas.storage.run_folder import RunFolder, newest_run, read_manifest
+from lightning_nas.training.quiet import quiet_lightning
+
+BATCH_SIZE = "model.searcher.init_args.batch_size"
+FLIP = "data.init_args.flip"
+
+
+class FitCommand(LightningCLI):
+    trainer: SearchTrainer
+    model: SearchModule
+
+    def __init__(self, arguments: list[str]) -> None:
+        self.arguments = arguments
+        self.earlier_folders = recall_folders(arguments)
+        super().__init__(
+            SearchModule,
+            trainer_class=SearchTrainer,
+            save_config_callback=None,
+            parser_class=Parser,
+            parser_kwargs={"prog": "lightning-nas fit", "description": "Run one search, or continue it."},
+            run=False,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--seed_everything", type=int, default=0, help="Decides everything random.")
+        parser.add_argument(
+            "--run_dir",
+            type=str | None,
+            help="A run in this folder is continued. By default a new logs/CONFIG/version_N.",
+        )
+        parser.add_argument(
+            "--ckpt_path",
+            type=str | None,
+            help="Continue from this checkpoint, or with `last` the newest run of this config.",
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.link_arguments("seed_everything", "model.seed")
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        self.config = parser.parse_args(self.arguments)
+        if self.config.model.get("searcher") is None:
+            # Not as the parser's default, which would hand its settings on to any other searcher.
+            self.config = parser.parse_args([*self.arguments, "--model.searcher", DEFAULT_SEARCHER.__name__])
+        make_paths_absolute(self.config, self.earlier_folders)
+
+    def instantiate_trainer(self, **kwargs: Any) -> Any:
+        self.checkpoint = (
+            None if self.config.ckpt_path in (None, "last") else Path(self.config.ckpt_path).expanduser()
+        )
+        # Only rank 0 touches the folder, which other machines may not see.
+        self.folder = rank_zero_only(self._choose_folder)() or RunFolder(logs_folder(self.config.config))
+        try:
+            return super().instantiate_trainer(default_root_dir=self.folder.path)
+        except (MisconfigurationException, ValueError) as error:
+            self.folder.remove_if_empty()
+            raise trainer_mistake(error) from error
+
+    def fit(self) -> None:
+        self._fix_batch_size()
+        self._keep_mirroring()
+        # A saved config says what was searched, not where: a copy of the folder must not lead back here.
+        self.config.ckpt_path = self.config.run_dir = self.config.trainer.default_root_dir = None
+        try:
+            self.trainer.fit(
+                self.model, self.datamodule, self.checkpoint, self.parser.dump(self.config, skip_unset=False)
+            )
+        except MisconfigurationException as error:
+            raise trainer_mistake(error) from error
+        require(
+            self.trainer.winner or not self.trainer.is_global_zero,
+            "The search has no winner, as no full evaluation has given a fitness. Continue it with a larger "
+            f"model.budget and --run_dir {self.folder.path}",
+        )
+
+    def _choose_folder(self) -> RunFolder:
+        run_dir = self.config.run_dir or self.config.trainer.default_root_dir
+        logs = logs_folder(self.config.config)
+        if self.checkpoint and not run_dir:
+            return RunFolder.of_checkpoint(self.checkpoint)
+        if self.config.ckpt_path == "last":
+            beside_config = [Path(config).parent for config in reversed(self.config.config or [])]
+            places = [RunFolder(run_dir)] if run_dir else [*map(RunFolder, beside_config), newest_run(logs)]
+            for folder in places:
+                if folder and folder.manifest.exists():
+                    return folder
+            raise UserError(f"{run_dir or logs} has no run to continue. Leave out --ckpt_path to start one.")
+        return RunFolder(run_dir or default_run_dir(logs))
+
+    def _fix_batch_size(self) -> None:
+        """Write down a batch size that follows the device count, so that the run continues on any."""
+        if BATCH_SIZE in self.config and self.config[BATCH_SIZE] is None:
+            stored = read_manifest(self.folder.manifest).get("config", {}).get("model.searcher.batch_size")
+            self.config[BATCH_SIZE] = stored or self.trainer.world_size
+            self.model.searcher.batch_size = self.config[BATCH_SIZE]  # type: ignore[attr-defined]
+
+    def _keep_mirroring(self) -> None:
+        """A run that has mirrored its images goes on doing so, unless the config says otherwise."""
+        data = self.datamodule
+        # Other ranks cannot read the run folder, so a run on several is asked for the setting.
+        if isinstance(data, Images) and self.config.get(FLIP, False) is None and self.trainer.world_size == 1:
+            stored = read_manifest(self.folder.manifest).get("config", {})
+            if stored.get("data.flip") and self.folder.trials.read():
+                self.config[FLIP] = data.flip = True
+
+
+def main(arguments: list[str]) -> None:
+    with quiet_lightning():
+        FitCommand(arguments).fit()

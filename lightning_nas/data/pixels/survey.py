@@ -1,0 +1,110 @@
+"""A first look at every image, from which the split and the view are decided."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from PIL import Image
+
+from lightning_nas.data import thumbnails
+from lightning_nas.data.copies import find_copies
+from lightning_nas.data.pixels.contrast import BACKGROUNDS, EXTREMES, best_background, extremes, visibility
+from lightning_nas.data.pixels.decoding import decode
+from lightning_nas.data.pixels.parallel import map_files
+from lightning_nas.data.pixels.view import Pixels, full_value, is_deep, scaled, size_of
+
+SKETCH_SIDE = 128
+
+
+class Facts(NamedTuple):
+    """What is known of one image."""
+
+    checksum: bytes
+    size: tuple[int, int]
+    bands: int
+    """The opacity of a TIFF or of a deep image counts as one."""
+    deep: bool
+    visibility: np.ndarray
+    """For each of `BACKGROUNDS`. NaN for an opaque image."""
+
+
+FACTS = np.dtype(
+    [
+        ("checksum", "S16"),
+        ("size", "<i4", 2),
+        ("bands", "<i4"),
+        ("deep", "?"),
+        ("visibility", "<f4", len(BACKGROUNDS)),
+    ]
+)
+
+
+class Survey(NamedTuple):
+    """A row for each image."""
+
+    facts: np.ndarray
+    extremes: np.ndarray
+    """As (image, band, extreme). NaN for 8-bit images, and for the bands that an image lacks."""
+    copies: np.ndarray
+    """Equal for the copies of one picture."""
+
+    @classmethod
+    def of(cls, paths: Sequence[Path]) -> Self:
+        facts, deep = np.empty(len(paths), FACTS), {}
+        sketches = np.empty((len(paths), *thumbnails.SHAPE), np.uint8)
+        for row, (found, ends, sketch) in enumerate(map_files(_look_at, paths, "Looking at images")):
+            facts[row], sketches[row] = found, sketch
+            if ends is not None:
+                deep[row] = ends
+        table = np.full((len(paths), max(map(len, deep.values()), default=0), EXTREMES), np.nan)
+        for row, ends in deep.items():
+            table[row, : len(ends)] = ends
+        return cls(facts, table, find_copies(sketches))
+
+    def rows(self, chosen: np.ndarray) -> Self:
+        return type(self)(*(column[chosen] for column in self))
+
+
+def _look_at(path: Path) -> tuple[Facts, np.ndarray | None, np.ndarray]:
+    pixels, size = decode(path, SKETCH_SIDE)
+    with path.open("rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").digest()[:16]
+    ends = extremes(np.asarray(pixels)) if is_deep(pixels) else None
+    sketch = _sketch(pixels, ends)
+    bands = _bands(pixels if isinstance(pixels, np.ndarray) else np.atleast_3d(np.asarray(sketch))[..., :3])
+    visible = visibility(sketch)
+    if not np.isnan(visible[0]):
+        background = Image.new("RGBA", sketch.size, (best_background(visible[None]) or 0,) * 3)
+        sketch = Image.alpha_composite(background, sketch)
+    return Facts(checksum, size, bands, ends is not None, visible), ends, thumbnails.thumbnail(sketch)
+
+
+def _sketch(pixels: Pixels, ends: np.ndarray | None) -> Image.Image:
+    """An 8-bit picture of modest size, as L, RGB or RGBA. A deep image is given its own range."""
+    height, width = size_of(pixels)
+    step = max(min(height, width) // (4 * SKETCH_SIDE), 1)
+    if isinstance(pixels, np.ndarray):
+        values = pixels[::step, ::step]
+        if ends is not None:
+            low, high = np.nan_to_num(ends[:, [0, -1]]).T
+            values = scaled(
+                values, np.column_stack([low, np.where(high > low, high, abs(low) * 2 + 1)]).tolist()
+            )
+        if values.shape[2] == 3 or (values.shape[2] == 4 and ends is None):
+            pixels = Image.fromarray(values)
+        else:
+            pixels = Image.fromarray(values.mean(axis=2).round().astype(np.uint8))
+    elif step > 1:
+        pixels = pixels.resize((width // step, height // step), Image.Resampling.NEAREST)
+    mode = "RGBA" if pixels.has_transparency_data else "L" if pixels.mode in ("1", "L") else "RGB"
+    return pixels if pixels.mode == mode else pixels.convert(mode)
+
+
+def _bands(values: np.ndarray) -> int:
+    """Less those that add nothing: an opacity that is full everywhere, and the repeats of a grey."""
+    count = values.shape[2]
+    if count in (2, 4) and (values[..., -1] == full_value(values)).all():
+        count -= 1
+    return 1 if count == 3 and all((values[..., 0] == values[..., band]).all() for band in (1, 2)) else count

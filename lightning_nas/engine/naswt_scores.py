@@ -1,0 +1,34 @@
+"""Training-free scores for searchers that ask for them."""
+
+import numpy as np
+
+from lightning_nas.engine.trials import Job, run_job
+from lightning_nas.errors import Interrupted
+from lightning_nas.evaluators import Evaluator
+from lightning_nas.spaces import Genomes
+
+
+class Scores:
+    """Computes each score once, and keeps count of the time so that it can be charged."""
+
+    def __init__(self, scorer: Evaluator, seed: int) -> None:
+        self.scorer = scorer
+        self.seed = seed
+        self.unpaid_seconds = 0.0
+        self._scores: dict[str, float] = {}
+
+    def __call__(self, genomes: Genomes) -> np.ndarray:
+        space = self.scorer.space
+        architectures = [space.architecture(genome) for genome in space.prune(genomes)]
+        for architecture in architectures:
+            if self.scorer.runner.should_stop():
+                raise Interrupted
+            if architecture.text not in self._scores:
+                trial = run_job(Job(0, architecture, epochs=0), self.scorer, self.seed)
+                self._scores[architecture.text] = trial.fitness_or_worst
+                self.unpaid_seconds += trial.cost_seconds
+        return np.array([self._scores[architecture.text] for architecture in architectures])
+
+    def settle(self) -> float:
+        seconds, self.unpaid_seconds = self.unpaid_seconds, 0.0
+        return seconds

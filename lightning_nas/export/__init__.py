@@ -1,0 +1,1 @@
+"""The model that leaves a training: the classifier, model.pt, ONNX and its latency."""

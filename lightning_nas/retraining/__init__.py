@@ -1,1 +1,0 @@
-"""From an architecture to a model: full training, one final test, and the exports."""

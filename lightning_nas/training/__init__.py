@@ -1,0 +1,1 @@
+"""How one network is trained: its module, its recipe and the runner."""

@@ -1,0 +1,1 @@
+"""The full training of a search's winner, and its one test."""
