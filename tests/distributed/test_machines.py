@@ -69,7 +69,10 @@ def test_real_training_is_the_same_on_two_ranks(fit):
 def test_two_torchrun_nodes_continue_by_themselves_after_a_rank_is_killed(fit):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--max-restarts=1"]
     torchrun += ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={free_port()}"]
-    impatient = "import lightning_nas.cli as a, lightning_nas.distributed.heartbeat as b; b.SILENCE_SECONDS = 5; a.main()"
+    impatient = (
+        "import lightning_nas.cli as a, lightning_nas.distributed.heartbeat as b\n"
+        "b.SILENCE_SECONDS = 5; a.main()"
+    )
     (script := Path("impatient.py").resolve()).write_text(impatient)
     nodes = [
         subprocess.Popen(
