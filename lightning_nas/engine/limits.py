@@ -7,14 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lightning_nas.engine.latencies import Latencies
 from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.export.latency import median_latency_ms
-from lightning_nas.spaces import Genomes, Space
+from lightning_nas.spaces import Architecture, Genomes, Space
 from lightning_nas.storage.journal import Journal
 from lightning_nas.task import Task
 from lightning_nas.training.runner import seeded
-
-MEASUREMENTS_TO_SCREEN = 20
 
 
 @dataclass
@@ -61,33 +60,34 @@ class LimitChecker:
         self.task = task
         self.size_limits = np.array([limits.params or np.inf, limits.flops or np.inf])
         self.active = bool(limits.params or limits.flops or limits.latency_ms)
-        self.latencies: dict[str, float] = {}
-        self._journal: Journal | None = None
-        self._checked: dict[tuple[int, ...], float] = {}
+        self._latencies = Latencies(space, task, self._measure_latency)
+        self.latencies = self._latencies.measured
 
     def store_in(self, journal: Journal) -> None:
-        """Keep measurements there. Those that it has are replayed, not retaken."""
-        stored = {record["architecture"]: record["latency_ms"] for record in journal.read()}
-        for architecture in self.latencies.keys() - stored.keys():
-            journal.append({"architecture": architecture, "latency_ms": self.latencies[architecture]})
-        self.latencies |= stored
-        self._journal = journal
+        """Keep measured latencies there. Those that it has are replayed, not retaken."""
+        self._latencies.store_in(journal)
+
+    def latency(self, genome: Genomes) -> float:
+        """Milliseconds for one image, measured once. Estimates learn from it from now on."""
+        return self._latencies.ask(self.space.prune(genome[None])[0])
+
+    def estimated_latency(self, genomes: Genomes) -> np.ndarray:
+        """Exact for those that `latency` or `admit` has seen, and fitted to those for the others."""
+        return self._latencies.estimate(self.space.prune(genomes))
 
     def screen(self, genomes: Genomes) -> np.ndarray:
         """Which are small enough, and not plainly too slow. Measures nothing, so it suits whole pools."""
         genomes = self.space.prune(genomes)
         passed = self._excess(genomes) <= 1
-        if self.limits.latency_ms and len(self._checked) >= MEASUREMENTS_TO_SCREEN:
-            passed &= self._lowest_likely_latency(genomes) <= self.limits.latency_ms
+        if self.limits.latency_ms:
+            passed &= self._latencies.lowest_likely(genomes) <= self.limits.latency_ms
         return passed
 
     def admit(self, genomes: Genomes) -> np.ndarray:
         """Which of these pruned genomes meet every limit."""
         passed = self._excess(genomes) <= 1
         if self.limits.latency_ms:
-            for row in np.flatnonzero(passed):
-                latency = self._checked[tuple(genomes[row].tolist())] = self._latency(genomes[row])
-                passed[row] = latency <= self.limits.latency_ms
+            passed[passed] = [self.latency(genome) <= self.limits.latency_ms for genome in genomes[passed]]
         return passed
 
     def smallest(self) -> Genomes:
@@ -104,7 +104,7 @@ class LimitChecker:
         if self.limits.latency_ms:
             fastest = np.inf
             for genome in found:
-                fastest = min(fastest, self._latency(genome))
+                fastest = min(fastest, self._latencies.peek(genome))
                 if fastest <= self.limits.latency_ms:
                     return found
             raise UserError(
@@ -130,22 +130,7 @@ class LimitChecker:
     def _excess(self, genomes: Genomes) -> np.ndarray:
         return (self._sizes(genomes) / self.size_limits).max(axis=1)
 
-    def _latency(self, genome: Genomes) -> float:
-        architecture, task = self.space.architecture(genome), self.task
-        if architecture.text not in self.latencies:
-            with seeded(0):
-                network = self.space.build_for(architecture, task)
-            latency = self.latencies[architecture.text] = self.limits.measure_latency(network, task)
-            if self._journal:
-                self._journal.append({"architecture": architecture.text, "latency_ms": latency})
-        return self.latencies[architecture.text]
-
-    def _lowest_likely_latency(self, genomes: Genomes) -> np.ndarray:
-        """A linear fit to this run's measurements, less twice its typical error."""
-        measured, latencies = self._latency_features(np.array(list(self._checked))), [*self._checked.values()]
-        weights = np.linalg.lstsq(measured, latencies)[0]
-        return self._latency_features(genomes) @ weights - 2 * np.std(measured @ weights - latencies) - 1e-9
-
-    def _latency_features(self, genomes: Genomes) -> np.ndarray:
-        counts = self.space.graphs(genomes).operation_counts(len(self.space.operations))
-        return np.column_stack([np.ones(len(genomes)), self._sizes(genomes)[:, 1] / 1e8, counts])
+    def _measure_latency(self, architecture: Architecture) -> float:
+        with seeded(0):
+            network = self.space.build_for(architecture, self.task)
+        return self.limits.measure_latency(network, self.task)
