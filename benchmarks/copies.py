@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-from lightning_nas.data.copies import find_copies
-from lightning_nas.data.thumbnails import thumbnail
+from lightning_nas.data.copies.similarity import find_copies
+from lightning_nas.data.copies.thumbnails import thumbnail
 
 
 def resave(image, **options):

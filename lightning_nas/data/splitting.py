@@ -56,7 +56,7 @@ def cut(catalogue: Catalogue, class_names: Sequence[str], val_images: int | None
                 f"The class {class_names[label]!r} has too few images ({sizes[label]}) to hold some out for "
                 f"{'validation' if part == VAL else 'the test'}. It needs at least {len(missing) + 1}, where "
                 "copies of a picture, and the images of one group, count as one. Add images, or remove "
-                "the class."
+                "the class. If they only look alike, set --data.copies identical."
             )
     return Split(*(np.flatnonzero(parts == part) for part in (TRAIN, VAL, TEST)))
 

@@ -247,6 +247,8 @@ def test_saved_again_and_resized_copies_stay_together(tmp_path):
         picture.resize((36, 30)).save(folder / f"{number}-second.jpg", quality=80)
     parts = parts_by_picture(ready(tmp_path / "root"), lambda name: name.partition("-")[0])
     assert sorted(map(sorted, parts)) == [["test"]] * 6 + [["train"]] * 48 + [["val"]] * 6
+    by_bytes = ready(tmp_path / "root", copies="identical")
+    assert max(map(len, parts_by_picture(by_bytes, lambda name: name.partition("-")[0]))) == 2
 
 
 def test_variants_named_by_roboflow_stay_together(tmp_path):

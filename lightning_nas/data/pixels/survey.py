@@ -8,9 +8,16 @@ from typing import NamedTuple, Self
 import numpy as np
 from PIL import Image
 
-from lightning_nas.data import thumbnails
-from lightning_nas.data.copies import find_copies
-from lightning_nas.data.pixels.contrast import BACKGROUNDS, EXTREMES, best_background, extremes, visibility
+from lightning_nas.data.copies import thumbnails
+from lightning_nas.data.copies.similarity import find_copies
+from lightning_nas.data.pixels.contrast import (
+    BACKGROUNDS,
+    EXTREMES,
+    best_background,
+    extremes,
+    value_range,
+    visibility,
+)
 from lightning_nas.data.pixels.decoding import decode
 from lightning_nas.data.pixels.parallel import map_files
 from lightning_nas.data.pixels.view import Pixels, full_value, is_deep, scaled, size_of
@@ -88,10 +95,7 @@ def _sketch(pixels: Pixels, ends: np.ndarray | None) -> Image.Image:
     if isinstance(pixels, np.ndarray):
         values = pixels[::step, ::step]
         if ends is not None:
-            low, high = np.nan_to_num(ends[:, [0, -1]]).T
-            values = scaled(
-                values, np.column_stack([low, np.where(high > low, high, abs(low) * 2 + 1)]).tolist()
-            )
+            values = scaled(values, [value_range(band[None]) for band in ends])
         if values.shape[2] == 3 or (values.shape[2] == 4 and ends is None):
             pixels = Image.fromarray(values)
         else:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from lightning_nas.data.alignment import ORIENTATIONS, POINTS, gradients, orient
+from lightning_nas.data.copies.alignment import ORIENTATIONS, POINTS, gradients, orient
 
 DIRECTIONS = 8
 GRID = 4

@@ -43,13 +43,15 @@ def named_groups(entries: Sequence[Entry], pattern: re.Pattern[str] | None) -> n
     return joined(found, listed)
 
 
-def pictures(entries: Sequence[Entry], checksums: np.ndarray, alike: np.ndarray) -> np.ndarray:
+def pictures(entries: Sequence[Entry], checksums: np.ndarray, similar: np.ndarray | None) -> np.ndarray:
     """A number for each image, the same for copies: by their bytes, their looks or their names."""
+    if similar is None:
+        return joined(checksums.tolist())
     variants = (AUGMENTED.search(entry.name) for entry in entries)
     originals = [
         match and (entry.class_name, match[1]) for entry, match in zip(entries, variants, strict=True)
     ]
-    return joined(checksums.tolist(), alike.tolist(), originals)
+    return joined(checksums.tolist(), similar.tolist(), originals)
 
 
 def leaked(entries: Sequence[Entry], pictures: np.ndarray) -> np.ndarray:
@@ -63,7 +65,7 @@ def leaked(entries: Sequence[Entry], pictures: np.ndarray) -> np.ndarray:
     require(
         not lost,
         f"All training images of {some(lost)} are copies of images in the val or test part. Add others, or "
-        "remove those parts.",
+        "remove those parts. If they only look alike, set --data.copies identical.",
     )
     if copies := [entries[row].name for row in np.flatnonzero(leaks).tolist()]:
         log.warning(f"Not used, because val or test has a copy of the picture: {some(copies)}.")

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from lightning_nas.data.alignment import differences
-from lightning_nas.data.neighbours import Neighbours, nearest_neighbours
+from lightning_nas.data.copies.alignment import differences
+from lightning_nas.data.copies.neighbours import Neighbours, nearest_neighbours
 
 NEIGHBOURS = 18  # The nearest may be copies. The farthest quarter are taken to be mere look-alikes.
 NEARNESS = 0.7  # A neighbour is compared if its distance is below this share of the last one's,

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from scipy.fft import dct
 
-from lightning_nas.data.thumbnails import SIDE
+from lightning_nas.data.copies.thumbnails import SIDE
 
 ORIENTATIONS = 8
 CENTRE = (SIDE - 1) / 2

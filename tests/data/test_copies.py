@@ -10,9 +10,9 @@ from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
 from lightning_nas.data import copies, neighbours
-from lightning_nas.data.alignment import ORIENTATIONS, orient
-from lightning_nas.data.copies import find_copies
-from lightning_nas.data.thumbnails import SHAPE, thumbnail
+from lightning_nas.data.copies.alignment import ORIENTATIONS, orient
+from lightning_nas.data.copies.similarity import find_copies
+from lightning_nas.data.copies.thumbnails import SHAPE, thumbnail
 
 
 def image(pixels):

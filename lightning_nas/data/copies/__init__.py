@@ -1,0 +1,1 @@
+"""Finds the copies of a picture, so that a split never divides them."""
