@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pytorch_lightning import LightningModule
@@ -10,6 +10,7 @@ from pytorch_lightning import LightningModule
 from lightning_nas.spaces import Genomes, Space
 from lightning_nas.task import Task
 
+Cost = Literal["params", "flops", "latency_ms"]
 DRAWS = 10
 """How often a draw is repeated before the limits, or what is already known, count as leaving no more."""
 
@@ -65,12 +66,18 @@ class Problem:
     """Training-free scores, where there are images. Their time is charged to the search."""
     merge_equivalent: bool = True
     devices: int = 1
+    minimize: Cost | None = None
+    """The measure that is traded off against fitness, if any."""
+    latencies: Callable[[Genomes], np.ndarray] | None = None
+    """Milliseconds for pruned genomes: as measured, or else estimated."""
 
     def __post_init__(self) -> None:
         self.rng = np.random.default_rng(self.seed)
         self.history = History(len(self.space.choices))
         self.known: set[int] = set()
         """The keys of the architectures that were paid for, or found to break a limit."""
+        self.pending: Genomes = self.history.genomes
+        """The architectures that are being paid for, and whose results the searcher has not been told."""
         self.smallest: Genomes = self.history.genomes
         """Architectures known to meet the limits, for when random draws hardly ever do."""
 
@@ -82,6 +89,13 @@ class Problem:
     def sizes(self, genomes: Genomes) -> np.ndarray:
         """The parameters and multiply-adds of each full-size network."""
         return self.space.sizes(self.space.prune(genomes), self.task)
+
+    def costs(self, genomes: Genomes) -> np.ndarray:
+        """The minimised measure of each. It is exact, but for a latency that has not been measured."""
+        if self.minimize == "latency_ms" and self.latencies:
+            return self.latencies(self.space.prune(genomes))
+        params, flops = self.sizes(genomes).T
+        return params if self.minimize == "params" else flops
 
     def allowed(self, genomes: Genomes) -> np.ndarray:
         return self.within_limits(genomes) if self.within_limits else np.ones(len(genomes), dtype=bool)

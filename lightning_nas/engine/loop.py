@@ -112,7 +112,7 @@ class EvolutionLoop(EvaluationLoop):
             self._evaluate(self.jobs, record)
 
     def _record(self, fields: Any) -> None:
-        self.search.record(trial := Trial(*fields))
+        self.search.record(trial := Trial.from_record(dict(zip(Trial._fields, fields, strict=True))))
         if self.search.can_win(trial):
             self._full_trials.append(trial)
         if not self.search.can_pay():

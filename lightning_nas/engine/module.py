@@ -14,6 +14,7 @@ from lightning_nas.engine.limits import Limits
 from lightning_nas.engine.trials import Trial
 from lightning_nas.errors import require
 from lightning_nas.evaluators import Evaluator, Naswt, TableLookup
+from lightning_nas.problem import Cost
 from lightning_nas.searchers import GuidedEvolution, Searcher
 from lightning_nas.spaces import Space
 from lightning_nas.storage.settings import (
@@ -32,7 +33,7 @@ from lightning_nas.training.runner import Runner
 
 DEFAULT_SEARCHER = GuidedEvolution
 SIGNAL_BATCH_SIZE = 32
-PARTS = ("space", "searcher", "evaluator", "limits", "merge_equivalent")
+PARTS = ("space", "searcher", "evaluator", "limits", "merge_equivalent", "minimize")
 
 
 class SearchModule(LightningModule):
@@ -47,6 +48,7 @@ class SearchModule(LightningModule):
         report_table: True accuracies, for reports only. By default the evaluator's table.
         merge_equivalent: Answer for an architecture from memory if an equivalent one was evaluated.
         seed: Decides everything random.
+        minimize: Search the whole trade-off between fitness and this measure.
     """
 
     def __init__(
@@ -54,19 +56,21 @@ class SearchModule(LightningModule):
         space: Space,
         evaluator: Evaluator,
         searcher: Searcher | None = None,
-        budget: Budget = Budget(),  # noqa: B008
-        limits: Limits = Limits(),  # noqa: B008
+        budget: Budget | None = None,
+        limits: Limits | None = None,
         report_table: str | None = None,
         merge_equivalent: bool = True,
         seed: int = 0,
+        minimize: Cost | None = None,
     ) -> None:
         super().__init__()
         require(0 <= seed < 2**32, f"The seed must be a whole number from 0 to {2**32 - 1}, not {seed}.")
         self.space = space
         self.searcher = searcher or DEFAULT_SEARCHER()
         self.evaluator = evaluator
-        self.budget = budget
-        self.limits = limits
+        self.budget = budget or Budget()
+        self.limits = limits or Limits()
+        self.minimize = minimize
         self.report_table = report_table
         self.merge_equivalent = merge_equivalent
         self.seed = int(seed)
@@ -154,6 +158,7 @@ class SearchModule(LightningModule):
             "epochs": self.evaluator.schedules[-1],
             "noisy": self.evaluator.noisy,
             "knows_sizes": self.knows_sizes,
+            "minimize": self.minimize,
             "budget": vars(self.budget),
         }
 

@@ -13,7 +13,7 @@ from lightning_nas.engine.generation import Generation, Paid
 from lightning_nas.engine.limits import LimitChecker
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.naswt_scores import Scores
-from lightning_nas.engine.trials import FAILURES_IN_A_ROW, Job, Trial, run_job, stops_a_search
+from lightning_nas.engine.trials import FAILURES_IN_A_ROW, Job, Trial, run_job, stops_a_search, with_measures
 from lightning_nas.engine.winner import fitter
 from lightning_nas.errors import Interrupted, UserError
 from lightning_nas.problem import Problem
@@ -50,6 +50,8 @@ class Search:
             naswt=self.scores,
             merge_equivalent=module.merge_equivalent,
             devices=devices,
+            minimize=module.minimize,
+            latencies=lambda genomes: self.limit_checker.estimated_latency(genomes),
         )
         if self.limit_checker.active:
             self.problem.smallest = self.limit_checker.smallest()
@@ -81,7 +83,7 @@ class Search:
         self, trials: Iterable[Trial], state: dict[str, Any] | None = None, elapsed: float = 0
     ) -> None:
         """Take up stored trials. A checkpoint's `state` spares asking a costly searcher again."""
-        for trial in trials:
+        for trial in self._measured(list(trials)):
             self._count(trial)
         self._started = time.monotonic() - elapsed
         if state and state["batch_sizes"] and self.searcher.pure_ask:
@@ -128,6 +130,9 @@ class Search:
         return []
 
     def record(self, trial: Trial) -> None:
+        if self.module.minimize == "latency_ms":
+            self.limit_checker.latency(np.array(self.problem.space.parse(trial.architecture).genes))
+        [trial] = self._measured([trial])
         self._count(trial)
         if len(self._failures) < FAILURES_IN_A_ROW:
             self._failures = [*self._failures, trial] if trial.error else []
@@ -165,6 +170,10 @@ class Search:
     def winner(self) -> Trial | None:
         position = self.searcher.best()
         return None if position is None else self.seen[position]
+
+    def _measured(self, trials: list[Trial]) -> list[Trial]:
+        task = self.module.task if self.module.knows_sizes else None
+        return with_measures(trials, self.module.space, task, self.limit_checker.latencies)
 
     def _count(self, trial: Trial) -> None:
         self.trials[trial.index] = trial

@@ -12,7 +12,7 @@ from lightning_nas import searchers
 from lightning_nas.engine.trials import Trial
 from lightning_nas.errors import UserError
 from lightning_nas.problem import Problem
-from lightning_nas.searchers.base import fittest
+from lightning_nas.searchers.winner import fittest
 from lightning_nas.spaces import Space
 from lightning_nas.storage.run_folder import RunFolder, read_manifest
 from lightning_nas.task import Task

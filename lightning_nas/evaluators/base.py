@@ -1,7 +1,8 @@
 """What every evaluator does: architecture in, result out."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 from pytorch_lightning import LightningDataModule
 
@@ -10,11 +11,29 @@ from lightning_nas.tables import Table
 from lightning_nas.training.runner import Runner
 
 
-class Result(NamedTuple):
-    fitness: float | None
-    """Higher is better. None ranks last and never becomes a surrogate's label."""
-    cost_seconds: float | None = None
-    """A simulated cost. None charges the time that the evaluation took."""
+class Result(NamedTuple("Result", [("fitness", float | None), ("cost_seconds", float | None)])):
+    """What one evaluation found. It unpacks as `fitness, cost_seconds`.
+
+    Args:
+        fitness: Higher is better. None ranks last and never becomes a surrogate's label.
+        cost_seconds: A simulated cost. None charges the time that the evaluation took.
+        measures: Further numbers to keep with the trial, by name.
+        losses: The training loss over time, for its curve.
+    """
+
+    measures: Mapping[str, float] = {}
+    losses: Sequence[float] = ()
+
+    def __new__(
+        cls,
+        fitness: float | None,
+        cost_seconds: float | None = None,
+        measures: Mapping[str, float] = measures,
+        losses: Sequence[float] = losses,
+    ) -> Self:
+        result = super().__new__(cls, fitness, cost_seconds)
+        result.measures, result.losses = dict(measures), losses
+        return result
 
 
 class Evaluator(ABC):

@@ -1,12 +1,12 @@
 """The interface of every searcher."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from lightning_nas.problem import Problem
+from lightning_nas.searchers import winner
 from lightning_nas.spaces import Genomes
 
 Start = Literal["random", "largest", "naswt"]
@@ -52,12 +52,7 @@ class Searcher(ABC):
 
     def best(self) -> int | None:
         """The winner's position in the history, if there is one yet. Draws nothing and changes nothing."""
-        return fittest(self.full_fitness(), self.problem.history.genomes, self.problem.sizes)
-
-    def full_fitness(self) -> np.ndarray:
-        """The history's fitness, with minus infinity for the short evaluations, which cannot win."""
-        history = self.problem.history
-        return np.where(history.epochs == self.problem.schedules[-1], history.fitness, -np.inf)
+        return winner.highest(self.problem)
 
     def finished(self) -> Genomes:
         """The empty batch."""
@@ -71,17 +66,6 @@ class Searcher(ABC):
         if self.start == "naswt" and self.problem.naswt:
             return sample[best_first(self.problem.naswt(sample))[:count]]
         return sample[best_first(self.problem.sizes(sample)[:, 0])[:count]]
-
-
-def fittest(fitness: np.ndarray, genomes: Genomes, sizes: Callable[[Genomes], np.ndarray]) -> int | None:
-    """The position of the highest fitness. A tie goes to fewer parameters, then FLOPs, then the earliest."""
-    if not np.isfinite(fitness).any():
-        return None
-    tied = np.flatnonzero(fitness == fitness.max())
-    if len(tied) == 1:
-        return int(tied[0])
-    params, flops = sizes(genomes[tied]).T
-    return int(tied[np.lexsort([flops, params])[0]])
 
 
 def best_first(fitness: np.ndarray) -> np.ndarray:

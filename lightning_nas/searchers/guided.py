@@ -4,7 +4,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from lightning_nas.errors import require, require_positive
-from lightning_nas.searchers.base import Searcher, Start, best_first, fittest
+from lightning_nas.searchers import winner
+from lightning_nas.searchers.base import Searcher, Start
+from lightning_nas.searchers.front import ask_along_front
 from lightning_nas.searchers.optimism import hopeful_and_diverse
 from lightning_nas.searchers.population import Population
 from lightning_nas.spaces import Genomes
@@ -13,7 +15,6 @@ from lightning_nas.surrogates.gaussian_process import GaussianProcess
 
 PARENTS = 12
 IMMIGRANTS = 100
-JUDGED, FINALISTS = 20, 5
 MOST_ROWS_TO_FIT = 600
 # With a short schedule on offer:
 FIRST_FULL_AFTER = 6  # short trainings, so that even a small budget ends with a winner
@@ -58,6 +59,8 @@ class GuidedEvolution(Searcher):
 
     def ask(self) -> Genomes:
         count = self.batch_size or self.problem.devices
+        if self.problem.minimize:
+            return ask_along_front(self.problem, self.surrogate, count)
         if not np.isfinite(self.problem.history.fitness).any():
             return self.first(max(count, 2))
         parents = self._fit().genomes[:PARENTS]
@@ -81,16 +84,7 @@ class GuidedEvolution(Searcher):
         return [schedules[-1] if key in known else schedules[0] for key in self.problem.keys(genomes)]
 
     def best(self) -> int | None:
-        """One lucky training should not decide, so a fit to the best results smooths the finalists' noise."""
-        history, fitness = self.problem.history, self.full_fitness()
-        full = np.flatnonzero(np.isfinite(fitness))
-        if not len(full) or not self.problem.noisy:
-            return super().best()
-        top = full[best_first(history.fitness[full])[:JUDGED]]
-        self._judge.fit(self.problem, history.genomes[top], history.fitness[top])
-        chosen = top[self._judge.predict(history.genomes[top[:FINALISTS]]).argmax()]
-        equals = np.where(fitness == fitness[chosen], fitness, -np.inf)
-        return fittest(equals, history.genomes, self.problem.sizes)
+        return winner.smoothed(self.problem, self._judge)
 
     def _fit(self) -> Population:
         """Fit the surrogate to the ranks of the first trainings, corrected by those of any full ones.
