@@ -16,18 +16,17 @@ class GraphedStep:
     Python is not replayed, so the step must do the same GPU work for all batches of one shape.
     """
 
-    def __init__(self, step: Callable[[Batch, int], Tensor]) -> None:
-        self._step = step
+    def __init__(self) -> None:
         self._calls = 0
         self._inputs: list[Tensor] = []
         self._graph: torch.cuda.CUDAGraph | None = None
 
-    def __call__(self, batch: Batch, index: int) -> Tensor:
+    def __call__(self, step: Callable[[Batch, int], Tensor], batch: Batch, index: int) -> Tensor:
         self._calls += 1
         self._inputs = self._inputs or [tensor.clone() for tensor in batch]
         pairs = list(zip(self._inputs, batch, strict=True))
         if self._calls <= WARM_UP_STEPS or any(kept.shape != given.shape for kept, given in pairs):
-            return self._step(batch, index)
+            return step(batch, index)
         for kept, given in pairs:
             kept.copy_(given)
         if self._graph is None:
@@ -36,9 +35,9 @@ class GraphedStep:
             stream = _recording_stream(batch[0].device)
             recording = torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local")
             with torch.cuda.stream(stream), recording:  # the first restores the stream if the second fails
-                self._output = self._step(self._inputs, index)
+                self._output = step(self._inputs, index)
         self._graph.replay()
-        return self._output
+        return self._output.clone()  # The next replay overwrites it.
 
 
 @cache

@@ -1,18 +1,18 @@
-"""The inner runner: fits one LightningModule after another with the device and precision of one Trainer."""
+"""The inner runner: fits one LightningModule after another with the device and flags of one Trainer."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
 import torch
 from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor
-from torch.optim import Optimizer
 
 from lightning_nas.errors import Interrupted
-from lightning_nas.training.cuda_graphs import GraphedStep
 from lightning_nas.training.hardware import has_bf16, keep_freed_memory, repeatable_kernels
+from lightning_nas.training.optimization import Optimization, TrainerFlags
 
 
 def never() -> bool:
@@ -28,53 +28,35 @@ class Runner:
     training step as a CUDA graph.
 
     Args:
-        trainer: Gives the device and the precision. It need not be fitting.
+        trainer: Gives the device, precision, gradient clipping and accumulation, profiler and anomaly
+            detection, as they are now. It need not be fitting.
         should_stop: Asked before every batch; true raises `Interrupted`.
     """
 
     def __init__(self, trainer: Trainer, should_stop: Callable[[], bool] = never) -> None:
         self.trainer = trainer
         self.should_stop = should_stop
+        self.flags = TrainerFlags.of(trainer)
 
     @property
     def device(self) -> torch.device:
         return self.trainer.strategy.root_device
 
-    def fit(self, module: LightningModule, batches: Iterable[Any], epochs: int) -> None:
-        """Train on `batches`, iterated once an epoch. A loss that diverges raises `FloatingPointError`."""
+    def fit(self, module: LightningModule, batches: Iterable[Any], epochs: int) -> list[float]:
+        """Train on `batches`, iterated once an epoch, and give the loss of every batch.
+
+        A loss that diverges raises `FloatingPointError`.
+        """
         keep_freed_memory()
-        precision = self.trainer.precision_plugin
-        self._adopt(module).train()
-        optimizer, schedulers = _optimization(module.configure_optimizers())
-        # A scaler of its own, or one module's loss scale would carry over to the next.
-        scaler = torch.amp.GradScaler(
-            self.device.type, enabled=getattr(precision, "scaler", None) is not None
-        )
-
-        def step(batch: Any, index: int) -> Tensor:
-            with precision.train_step_context():
-                output: Any = module.training_step(batch, index)
-            loss = output["loss"] if isinstance(output, Mapping) else output
-            scaler.scale(loss).backward()
-            scaler.step(optimizer)
-            scaler.update()
-            optimizer.zero_grad()
-            return loss.detach()
-
-        if self.device.type == "cuda" and getattr(module, "replayable", False) and not scaler.is_enabled():
-            step = GraphedStep(step)  # type: ignore[assignment]
-        with _logging_to(module, _discard), torch.enable_grad(), repeatable_kernels():
+        optimization = Optimization(self._adopt(module).train(), self.flags)
+        losses: list[float] = []
+        anomalies = torch.autograd.set_detect_anomaly(self.flags.detect_anomaly)
+        with anomalies, _logging_to(module, _discard), torch.enable_grad(), repeatable_kernels():
             for epoch in range(epochs):
-                loss = torch.zeros(())
-                for index, batch in enumerate(self._on_device(module, batches)):
-                    loss = step(batch, index)
-                    for scheduler in schedulers["step"]:
-                        scheduler.step()
-                for scheduler in schedulers["epoch"]:
-                    scheduler.step()
-                # Only once an epoch, because reading the loss waits for the device.
-                if not loss.isfinite():
+                losses += optimization.run_epoch(self._on_device(module, batches))
+                if losses and not math.isfinite(losses[-1]):
                     raise FloatingPointError(f"the training loss diverged in epoch {epoch + 1}")
+        return losses
 
     def validate(self, module: LightningModule, batches: Iterable[Any]) -> dict[str, float]:
         """The mean of each value that `validation_step` logs, weighted by the `batch_size` logged with it."""
@@ -82,16 +64,16 @@ class Runner:
         self._adopt(module).eval()
         with _logging_to(module, means.add), torch.no_grad():
             for index, batch in enumerate(self._on_device(module, batches)):
-                with self.trainer.precision_plugin.val_step_context():
+                with self.flags.precision.val_step_context(), self.flags.profile(module, "validation_step"):
                     module.validation_step(batch, index)
         return means.compute()
 
     def _adopt(self, module: LightningModule) -> LightningModule:
-        self.trainer.precision_plugin.convert_module(module)
+        self.flags.precision.convert_module(module)
         return module.to(self.device)
 
     def _on_device(self, module: LightningModule, batches: Iterable[Any]) -> Iterator[Any]:
-        device, precision = self.device, self.trainer.precision_plugin
+        device, precision = self.device, self.flags.precision
         for batch in batches:
             if self.should_stop():
                 raise Interrupted
@@ -116,22 +98,6 @@ def seeded(seed: int) -> Iterator[None]:
 
 def default_precision(device: torch.device) -> Literal["bf16-mixed", "32-true"]:
     return "bf16-mixed" if has_bf16(device) else "32-true"
-
-
-def _optimization(configured: Any) -> tuple[Optimizer, dict[str, list[Any]]]:
-    """The optimiser, and the schedulers by interval, from any form that `configure_optimizers` may return."""
-    if isinstance(configured, Mapping):
-        configured = [configured["optimizer"]], [configured.get("lr_scheduler")]
-    elif isinstance(configured, Optimizer):
-        configured = [configured], []
-    elif len(configured) == 1:
-        return _optimization(configured[0])
-    [optimizer], entries = configured
-    schedulers: dict[str, list[Any]] = {"step": [], "epoch": []}
-    for entry in filter(None, entries):
-        config = entry if isinstance(entry, Mapping) else {"scheduler": entry}
-        schedulers[config.get("interval", "epoch")].append(config["scheduler"])
-    return optimizer, schedulers
 
 
 @contextmanager

@@ -41,6 +41,8 @@ class FullTraining:
         self.seed = seed
         self.options = dict(options)
         self.shows_progress = self.options.pop("enable_progress_bar") is not False
+        self.logger = self.options.pop("logger", None)
+        self.callbacks = self.options.pop("callbacks", None) or []
         self._launched = launched_ranks()
         if self._launched:
             self.options["num_nodes"], self.options["devices"] = self._launched

@@ -1,7 +1,7 @@
 """One retraining, from start to end. Run again, it does only what is still missing."""
 
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -54,9 +54,12 @@ class Retraining:
     wall_seconds: float | None
     search: RunFolder | None
     folder: RetrainFolder
+    trainer_options: dict[str, Any] = field(default_factory=dict)
+    """The Trainer's settings that are objects (logger, callbacks, profiler), in place of the config's."""
 
     def run(self) -> None:
-        self.training = FullTraining(self.recipe, self.config["seed_everything"], self.config["trainer"])
+        options = self.config["trainer"] | self.trainer_options
+        self.training = FullTraining(self.recipe, self.config["seed_everything"], options)
         with locked(self.folder.path) if self.training.leads else nullcontext():
             parts = {"model.space": self.space, "data": self.data, "recipe": self.recipe}
             self.plan = Plan(self.folder, self.config, parts)
