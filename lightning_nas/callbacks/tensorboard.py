@@ -14,7 +14,7 @@ DRAWING_SECONDS = 10
 
 
 class Charts(SearchCallback):
-    """Logs against the number of evaluations, and fitness also against cost in seconds."""
+    """Logs against the number of evaluations, and in TensorBoard also against cost in seconds."""
 
     def on_search_start(self, trainer: Trainer, search: Search) -> None:
         self.loggers = trainer.loggers
@@ -44,11 +44,12 @@ class Charts(SearchCallback):
             board.close()
 
     def _log_fitness(self, search: Search, values: dict[str, float]) -> None:
-        axes = {"evaluations": len(search.trials)}
-        if search.cost_seconds:
-            axes["cost_seconds"] = round(search.cost_seconds)
-        for axis, step in axes.items():
-            self._log({f"{self.group}/{name}_by_{axis}": value for name, value in values.items()}, step)
+        curves = {f"{self.group}/{name}": value for name, value in values.items()}
+        self._log({f"{curve}_by_evaluations": value for curve, value in curves.items()}, len(search.trials))
+        # Other loggers have one step for all curves, which a second axis would send backwards.
+        for board in self.boards if search.cost_seconds else []:
+            for curve, value in curves.items():
+                board.add_scalar(f"{curve}_by_cost_seconds", value, round(search.cost_seconds))
 
     def _judge_surrogate(self, search: Search, trials: list[Trial]) -> None:
         """Rank correlation of forecasts with the results that followed. Small batches are pooled."""

@@ -1,4 +1,4 @@
-"""How many processes can work at once. Apart from `hardware`, so that importing a table needs no torch."""
+"""The number of CPU cores. This module imports no torch, so that the table importers can use it."""
 
 import os
 

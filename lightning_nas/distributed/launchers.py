@@ -18,7 +18,7 @@ _searches = itertools.count()
 
 
 def launched_ranks() -> tuple[int, int] | None:
-    """The machines, and the ranks on each, if a launcher has started them. One SLURM task starts its own."""
+    """The number of machines and of ranks on each. None unless torchrun or SLURM has started the ranks."""
     if TorchElasticEnvironment.detect():
         ranks, each = int(os.environ["WORLD_SIZE"]), int(os.environ["LOCAL_WORLD_SIZE"])
         require(ranks % each == 0, "The machines differ in ranks. Give each the same --nproc-per-node.")
@@ -35,14 +35,14 @@ def launched_ranks() -> tuple[int, int] | None:
 
 
 def default_run_dir(parent: Path) -> Path:
-    """A new folder, or within a launcher's job one that the same search finds again after a restart."""
+    """A new folder. Under torchrun or SLURM it is named after the job, so that a restart finds it again."""
     job = SLURMEnvironment.job_id() or os.environ.get("TORCHELASTIC_RUN_ID")
     if not job:
         return new_version(parent)
-    if job == "none":  # without --rdzv-id, only torchrun's own process outlasts a restart
+    if job == "none":  # torchrun has no --rdzv-id, but its process id stays the same across restarts
         job = os.getppid()
     name = re.sub(r"\W", "_", str(job))[:40]
-    search = ascii([job, sys.argv, next(_searches)])  # a job may run many
+    search = ascii([job, sys.argv, next(_searches)])  # one job may run several searches
     return parent / f"job_{name}_{hashlib.sha256(search.encode()).hexdigest()[:8]}"
 
 

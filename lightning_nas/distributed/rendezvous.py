@@ -1,5 +1,6 @@
-"""Opens the store at which the ranks meet."""
+"""Opens the key-value store through which the ranks talk."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +14,9 @@ from lightning_nas.distributed.heartbeat import JOIN_SECONDS, Heartbeat
 from lightning_nas.errors import UserError
 
 CHILD_JOIN_SECONDS = 5
-"""A rank that Lightning starts finds the store already open, unless its parent has died."""
+"""Rank 0 opens the store before it starts its children, so a child need not wait long for it."""
 CHILD = "LIGHTNING_NAS_CHILD"
+"""The environment variable that rank 0 sets for the ranks that it starts."""
 
 
 @contextmanager
@@ -32,7 +34,8 @@ def rendezvous(trainer: Trainer) -> Iterator[Heartbeat]:
         if not cluster.creates_processes_externally:
             os.environ[CHILD] = "1"
         heartbeat = Heartbeat(shared_store, trainer.global_rank, trainer.world_size)
-        with heartbeat.kept(lambda: cluster.creates_processes_externally):  # also true once Lightning has
+        # Lightning sets `creates_processes_externally` as soon as the other ranks have been started.
+        with heartbeat.running(lambda: cluster.creates_processes_externally), _reporting_dead_children():
             yield heartbeat
     except dist.DistError as error:
         raise UserError(
@@ -47,7 +50,19 @@ def is_child(trainer: Trainer) -> bool:
     return CHILD in os.environ and trainer.local_rank > 0
 
 
-@cache  # open for good, as another search in the same script needs it again
+@contextmanager
+def _reporting_dead_children() -> Iterator[None]:
+    """When a child dies, Lightning kills the run, and says why only at the level INFO."""
+    logger = logging.getLogger("lightning_fabric.strategies.launchers.subprocess_script")
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+@cache  # the store stays open, for a later search in the same script
 def _shared_store(address: str, port: int, hosts: bool, seconds: float) -> dist.Store:
     store = dist.TCPStore(
         address,

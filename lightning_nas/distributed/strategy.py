@@ -1,5 +1,7 @@
-"""Lightning places and starts the ranks, but does not tie them together."""
+"""Lightning starts the ranks and gives each its device. A search needs nothing else of DDP."""
 
+import sys
+from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Trainer
@@ -11,7 +13,7 @@ from lightning_nas.errors import require, require_positive
 
 
 class PopulationStrategy(DDPStrategy):
-    """Ranks share no weights, so they form no process group, and no collective can hang on a dead one."""
+    """DDP without a process group. Ranks share no weights, and a collective would hang if one died."""
 
     def setup_distributed(self) -> None:
         self.set_world_ranks()
@@ -43,6 +45,17 @@ def placement(settings: dict[str, Any]) -> dict[str, Any]:
             f"trainer.num_nodes and trainer.devices ask for {nodes} x {each} ranks, but the launcher started "
             f"{launched[0]} x {launched[1]}. Leave both out, and they follow the launcher.",
         )
-    one_task = SLURMEnvironment.detect() and not launched
-    population = PopulationStrategy(cluster_environment=LightningEnvironment() if one_task else None)
+    require(
+        launched or nodes * each == 1 or _can_run_again(),
+        "Each further device runs the program again, which a notebook or an interactive session cannot do. "
+        "Set devices=1, or put the search in a script and run that.",
+    )
+    # In a SLURM job of one task, Lightning would wait for SLURM to start the other ranks.
+    environment = LightningEnvironment() if SLURMEnvironment.detect() and not launched else None
+    population = PopulationStrategy(cluster_environment=environment)
     return {"devices": devices, "num_nodes": nodes, "strategy": population if nodes * each > 1 else "auto"}
+
+
+def _can_run_again() -> bool:
+    interactive = hasattr(sys, "ps1") or sys.flags.interactive
+    return not interactive and bool(sys.modules["__main__"].__spec__ or Path(sys.argv[0]).is_file())

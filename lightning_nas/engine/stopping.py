@@ -4,19 +4,40 @@ import signal
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback
 from pytorch_lightning.callbacks.early_stopping import EarlyStopping, EarlyStoppingReason
 
+from lightning_nas.distributed.heartbeat import Stop
 from lightning_nas.distributed.launchers import stop_signals
 
 RULE = ("state_key", "patience", "min_delta", "stopping_threshold", "divergence_threshold")
 
 
+class SearchStopped(KeyboardInterrupt):
+    """A signal stopped the search. As with Ctrl-C, `except Exception` does not carry a script past it."""
+
+    def __init__(self, stop: Stop, folder: Path) -> None:
+        super().__init__(f"{stop.reason} stopped the search. To continue, set default_root_dir to {folder}")
+        self.exit_status = stop.status
+
+
+@contextmanager
+def passing_on_ctrl_c() -> Iterator[None]:
+    """Lightning turns a KeyboardInterrupt into `sys.exit(1)`. Raise the interrupt again."""
+    try:
+        yield
+    except SystemExit as error:
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise error.__context__ from None
+        raise
+
+
 @contextmanager
 def noting_signals(caught: list[signal.Signals]) -> Iterator[None]:
-    """Only take note, so that the search stops between two batches, with its files in order."""
+    """Add signals to `caught`, so that the search can stop between two batches, with its files in order."""
 
     def catch(number: int, frame: object) -> None:
         caught.append(signal.Signals(number))

@@ -4,52 +4,56 @@ import logging
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import torch
 from pytorch_lightning import Callback, LightningDataModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
 from pytorch_lightning.utilities import rank_zero_only
 
+from lightning_nas.callbacks.front import Front
+from lightning_nas.callbacks.hyperparameters import Hyperparameters
 from lightning_nas.callbacks.preview import Preview
 from lightning_nas.callbacks.progress import Progress
 from lightning_nas.callbacks.summary import Summary
 from lightning_nas.callbacks.tensorboard import Charts
-from lightning_nas.distributed.heartbeat import FAULT, Heartbeat
+from lightning_nas.callbacks.trial_runs import TrialRuns
+from lightning_nas.distributed.heartbeat import FAULT, Heartbeat, Stop
 from lightning_nas.distributed.launchers import default_run_dir, is_restart, requeue
 from lightning_nas.distributed.rendezvous import is_child, rendezvous
 from lightning_nas.distributed.strategy import placement
+from lightning_nas.engine.callback_checks import check_callback, require_unused
 from lightning_nas.engine.evaluation_loop import EvaluationLoop
-from lightning_nas.engine.loop import METRICS, EvolutionLoop, SearchCallback
+from lightning_nas.engine.loop import EvolutionLoop, SearchCallback
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.search import Search
+from lightning_nas.engine.stopping import SearchStopped, passing_on_ctrl_c
+from lightning_nas.engine.trainer_flags import (
+    Precision,
+    check_flags,
+    check_gradient_flags,
+    chosen_precision,
+    for_candidates_only,
+    profiled,
+)
 from lightning_nas.engine.trials import Trial
 from lightning_nas.errors import require
 from lightning_nas.storage.recorder import Recorder
 from lightning_nas.storage.run_folder import LOGS, RunFolder
 from lightning_nas.training.quiet import quiet_lightning
-from lightning_nas.training.runner import Runner, default_precision
+from lightning_nas.training.runner import Runner
 
-Precision = Literal["32-true", "bf16-mixed", "16-mixed", "32", "bf16", "16", 32, 16]
-NOT_FOR_A_SEARCH = {
-    "max_steps": -1,
-    "limit_train_batches": None,
-    "fast_dev_run": False,
-    "overfit_batches": 0,
-    "gradient_clip_val": None,
-    "accumulate_grad_batches": 1,
-}
 CLOCK = [0]
 """The one batch of an epoch."""
 
 log = logging.getLogger(__name__)
-# Lightning's only word on why it kills a run whose rank has died.
-logging.getLogger("lightning_fabric.strategies.launchers.subprocess_script").setLevel(logging.INFO)
 
 
 class SearchTrainer(Trainer):
     """A Trainer whose fit loop is evolution. An epoch is a generation, and devices share its candidates.
+
+    Precision, gradient clipping and accumulation, the profiler and anomaly detection apply to the
+    candidates. A flag or callback that cannot take effect is refused.
 
     Args:
         default_root_dir: The run folder. A run that it holds is continued.
@@ -76,9 +80,12 @@ class SearchTrainer(Trainer):
         **kwargs: Any,
     ) -> None:
         callbacks = [callbacks] if isinstance(callbacks, Callback) else list(callbacks or [])
-        _check(kwargs, callbacks)
+        check_flags(kwargs)
+        for callback in callbacks:
+            check_callback(callback)
+        precision = chosen_precision(precision, kwargs)
         with quiet_lightning():
-            kwargs |= placement(kwargs)
+            kwargs |= placement(kwargs) | {"enable_model_summary": False}
         self.folder = RunFolder(default_root_dir or rank_zero_only(default_run_dir)(LOGS) or LOGS)
         self.keeps_checkpoint = enable_checkpointing
         self.winner: Trial | None = None
@@ -87,16 +94,17 @@ class SearchTrainer(Trainer):
                 self.folder.path, name="", version="", default_hp_metric=False, flush_secs=5
             )
         stock_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+        self._hyperparameters = Hyperparameters()
+        shown = [Preview(self.folder), Charts(), TrialRuns(), self._hyperparameters, Front(self.folder)]
         bar = [Progress()] if enable_progress_bar and not stock_bar else []
         with quiet_lightning():
             super().__init__(
                 default_root_dir=self.folder.path,
-                precision=precision or _default_precision(kwargs),
+                precision=precision,
                 logger=logger,
-                callbacks=[*callbacks, Preview(self.folder), Charts(), Summary(self.folder), *bar],
+                callbacks=[*callbacks, *shown, Summary(self.folder), *bar],
                 max_epochs=max_epochs,
                 enable_progress_bar=stock_bar,
-                enable_model_summary=False,
                 enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
                 **kwargs,
             )
@@ -110,12 +118,18 @@ class SearchTrainer(Trainer):
     ) -> None:
         """Run the search, or continue the one in the run folder. The result is `self.winner`.
 
+        A signal raises `SearchStopped`, and the failure of a rank `UserError`, on every rank.
+
         Args:
             model: The search.
             datamodule: Images, where the search needs them.
             ckpt_path: A checkpoint of this run. By default the run folder's own.
             config: The text to save as the run's config.yaml.
         """
+        require(
+            isinstance(model, SearchModule), "SearchTrainer fits a SearchModule. Use Lightning's Trainer."
+        )
+        self.winner, self._hyperparameters.config_text = None, config
         with quiet_lightning(), rendezvous(self) as heartbeat:
             if self.is_global_zero:
                 try:
@@ -123,16 +137,15 @@ class SearchTrainer(Trainer):
                 finally:
                     self.folder.remove_if_empty()
             else:
-                model.prepare(datamodule, Runner(self))
+                self._prepare(model, datamodule)
                 self._run_loop(EvaluationLoop(self.fit_loop, model, heartbeat))
+            self._share_result(heartbeat)
         if (stop := heartbeat.stop()) and stop.status:
-            if is_child(self):  # Lightning would answer a failure by killing rank 0
-                sys.exit(0)
-            require(
-                stop.status != FAULT,
-                f"The search stopped because {stop.reason}. The stored trials are safe: continue the run.",
-            )
-            sys.exit(stop.status)
+            self._raise(stop, from_command_line=config is not None)
+
+    def _prepare(self, model: SearchModule, data: LightningDataModule | None) -> None:
+        model.prepare(data, Runner(self))
+        check_gradient_flags(self, model.evaluator)
 
     def _lead(
         self,
@@ -143,10 +156,13 @@ class SearchTrainer(Trainer):
         heartbeat: Heartbeat,
     ) -> None:
         folder = self.folder
+        if self.state.fn is None:  # a second fit of this Trainer continues the same run
+            for callback in self.callbacks:
+                require_unused(callback)
         if is_restart() and not folder.manifest.exists():
             log.warning(f"This job was restarted, but {folder.path} holds no run, so it starts a new one.")
         checkpoint = folder.checkpoint_to_continue(ckpt_path)
-        model.prepare(data, Runner(self))
+        self._prepare(model, data)
         search = Search(model, model.seed, self.world_size)
         with folder.opened():
             recorder = Recorder(folder, search, config)
@@ -165,26 +181,22 @@ class SearchTrainer(Trainer):
 
     def _run_loop(self, loop: EvaluationLoop, checkpoint: Path | None = None) -> None:
         self.fit_loop = loop
-        super().fit(loop.module, train_dataloaders=CLOCK, ckpt_path=checkpoint, weights_only=True)
+        with profiled(self), for_candidates_only(self), passing_on_ctrl_c():
+            super().fit(loop.module, train_dataloaders=CLOCK, ckpt_path=checkpoint, weights_only=True)
 
+    def _share_result(self, heartbeat: Heartbeat) -> None:
+        """Every rank runs the rest of a script, so every rank needs the winner and its folder."""
+        result = heartbeat.share_result([str(self.folder.path), self.winner and self.winner._asdict()])
+        if result and not self.is_global_zero:
+            self.folder, self.winner = RunFolder(result[0]), result[1] and Trial.from_record(result[1])
 
-def _check(settings: dict[str, Any], callbacks: list[Callback]) -> None:
-    for name, default in NOT_FOR_A_SEARCH.items():
+    def _raise(self, stop: Stop, from_command_line: bool) -> None:
+        if from_command_line and is_child(self):  # Lightning kills rank 0 if a child exits with an error
+            sys.exit(0)
         require(
-            settings.get(name, default) == default,
-            f"trainer.{name} does not apply to a search. Remove it: model.budget sets the length of the "
-            "search, and model.evaluator the training of candidates.",
+            stop.status != FAULT,
+            f"The search stopped because {stop.reason}. The stored trials are safe: continue the run.",
         )
-    for callback in callbacks:
-        monitor = getattr(callback, "monitor", None)
-        require(
-            monitor in (None, "epoch", "step", *METRICS),
-            f"{type(callback).__name__} cannot monitor {monitor}. Choose from {', '.join(METRICS)}.",
-        )
-
-
-def _default_precision(settings: dict[str, Any]) -> Any:
-    if settings.get("plugins"):  # one of them may set it
-        return None
-    on_gpu = settings.get("accelerator", "auto") in ("auto", "gpu", "cuda") and torch.cuda.is_available()
-    return default_precision(torch.device("cuda" if on_gpu else "cpu"))
+        if from_command_line:
+            sys.exit(stop.status)
+        raise SearchStopped(stop, self.folder.path)
