@@ -26,24 +26,25 @@ class Latencies:
         self.measured: dict[str, float] = {}
         """Milliseconds, by architecture."""
         self._measure = measure
-        self._journal: Journal | None = None
+        self._store: Callable[[str], None] = lambda text: None
         self._asked: dict[tuple[int, ...], float] = {}
 
-    def store_in(self, journal: Journal) -> None:
+    def store_in(self, journal: Journal, method: str) -> None:
         """Keep measurements there. Those that it has are replayed, not retaken."""
         stored = {record["architecture"]: record["latency_ms"] for record in journal.read()}
-        for architecture in self.measured.keys() - stored.keys():
-            journal.append({"architecture": architecture, "latency_ms": self.measured[architecture]})
+        self._store = lambda text: journal.append(
+            {"architecture": text, "latency_ms": self.measured[text], "latency_method": method}
+        )
+        for text in self.measured.keys() - stored.keys():
+            self._store(text)
         self.measured |= stored
-        self._journal = journal
 
     def peek(self, genome: Genomes) -> float:
         """The latency of a pruned genome, without letting estimates learn from it."""
         architecture = self.space.architecture(genome)
         if architecture.text not in self.measured:
-            latency = self.measured[architecture.text] = self._measure(architecture)
-            if self._journal:
-                self._journal.append({"architecture": architecture.text, "latency_ms": latency})
+            self.measured[architecture.text] = self._measure(architecture)
+            self._store(architecture.text)
         return self.measured[architecture.text]
 
     def ask(self, genome: Genomes) -> float:

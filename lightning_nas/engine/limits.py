@@ -1,7 +1,9 @@
 """Limits on the final, full-size network, checked before anything is paid for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from threading import current_thread, main_thread
 
 import numpy as np
 import torch
@@ -9,7 +11,8 @@ from torch import Tensor, nn
 
 from lightning_nas.engine.latencies import Latencies
 from lightning_nas.errors import UserError, require, require_positive
-from lightning_nas.export.latency import median_latency_ms
+from lightning_nas.export.latency import ONNX_RUNTIME, onnx_runtime_latency, pytorch_latency
+from lightning_nas.networks.private_generator import PrivateGenerator
 from lightning_nas.spaces import Architecture, Genomes, Space
 from lightning_nas.storage.journal import Journal
 from lightning_nas.task import Task
@@ -23,8 +26,9 @@ class Limits:
     Args:
         params: Trainable parameters.
         flops: Multiply-adds for one image.
-        latency_ms: Milliseconds for one image.
-        latency_device: Where latency is measured, such as cpu or cuda:0. Keep it otherwise idle.
+        latency_ms: Milliseconds for one image, on one thread of ONNX Runtime.
+        latency_device: Where latency is measured. On any but the cpu, such as cuda:0, it is measured in
+            eager PyTorch: keep that device otherwise idle.
         latency_function: Your own measurement: takes a network and one image, and returns milliseconds.
     """
 
@@ -43,12 +47,24 @@ class Limits:
                 f"latency_device {self.latency_device!r} is not on this machine. Name one that is, as cpu."
             ) from None
 
+    @property
+    def latency_method(self) -> str:
+        """The name of the function that measures."""
+        return getattr(self._function, "__name__", type(self._function).__name__)
+
     def measure_latency(self, network: nn.Module, task: Task) -> float:
         """Milliseconds for one image. The network is moved to `latency_device`."""
-        measure, device = self.latency_function or median_latency_ms, self.latency_device
-        with seeded(0):
-            image = torch.randn(1, *task.input_shape)
-            return float(measure(network.eval().to(device), image.to(device)))
+        image = torch.randn(1, *task.input_shape, generator=torch.Generator().manual_seed(0))
+        # A user's function may draw random numbers. Other threads must not rewind them under a training.
+        with seeded(0) if self.latency_function and current_thread() is main_thread() else nullcontext():
+            return float(
+                self._function(network.eval().to(self.latency_device), image.to(self.latency_device))
+            )
+
+    @property
+    def _function(self) -> Callable[[nn.Module, Tensor], float]:
+        on_cpu = torch.device(self.latency_device).type == "cpu"
+        return self.latency_function or (onnx_runtime_latency if on_cpu else pytorch_latency)
 
 
 class LimitChecker:
@@ -65,7 +81,12 @@ class LimitChecker:
 
     def store_in(self, journal: Journal) -> None:
         """Keep measured latencies there. Those that it has are replayed, not retaken."""
-        self._latencies.store_in(journal)
+        methods = {record.get("latency_method") for record in journal.read()}
+        if self.limits.latency_method == ONNX_RUNTIME and methods - {ONNX_RUNTIME}:
+            # A run that began in eager PyTorch stays there, since the two figures cannot be compared.
+            self.limits = replace(self.limits, latency_function=pytorch_latency)
+            self.latencies.clear()
+        self._latencies.store_in(journal, self.limits.latency_method)
 
     def latency(self, genome: Genomes) -> float:
         """Milliseconds for one image, measured once. Estimates learn from it from now on."""
@@ -93,20 +114,17 @@ class LimitChecker:
     def smallest(self) -> Genomes:
         """A few of the smallest architectures, or a `UserError` if even they break a limit."""
         by_size = np.isfinite(self.size_limits).any()
-        found = self._descend(self._excess if by_size else lambda genomes: self._sizes(genomes)[:, 1])
-        params, flops = self._sizes(found[:1])[0]
+        found = self._descend(self._excess if by_size else self._flops)
+        [(params, flops)] = self.space.sizes(found[:1], self.task)
         require(
             self._excess(found[:1])[0] <= 1,
             f"No architecture meets the limits: the smallest found has {params:,} parameters and {flops:,} "
             "FLOPs. Raise model.limits, or make the space's networks narrower or shallower.",
         )
         found = found[self._excess(found) <= 1]
-        if self.limits.latency_ms:
-            fastest = np.inf
-            for genome in found:
-                fastest = min(fastest, self._latencies.peek(genome))
-                if fastest <= self.limits.latency_ms:
-                    return found
+        limit, latency = self.limits.latency_ms, self._latencies.peek
+        if limit and all(latency(genome) > limit for genome in found):
+            fastest = min(map(latency, found))
             raise UserError(
                 f"No architecture meets the limits: the fastest of the smallest takes {fastest:.3g} ms. "
                 "Raise model.limits.latency_ms, or make the space's networks narrower or shallower."
@@ -124,13 +142,15 @@ class LimitChecker:
                 return lowest
             candidates, kept = np.vstack([lowest, self.space.neighbours(lowest)]), lowest
 
-    def _sizes(self, genomes: Genomes) -> np.ndarray:
-        return self.space.sizes(genomes, self.task)
+    def _flops(self, genomes: Genomes) -> np.ndarray:
+        _, flops = self.space.sizes(genomes, self.task).T
+        return flops
 
     def _excess(self, genomes: Genomes) -> np.ndarray:
-        return (self._sizes(genomes) / self.size_limits).max(axis=1)
+        """The largest ratio of a size to its limit."""
+        return (self.space.sizes(genomes, self.task) / self.size_limits).max(axis=1)
 
     def _measure_latency(self, architecture: Architecture) -> float:
-        with seeded(0):
+        with PrivateGenerator():
             network = self.space.build_for(architecture, self.task)
         return self.limits.measure_latency(network, self.task)

@@ -1,18 +1,21 @@
 """Whether the network to be trained, or one that was trained earlier, meets the limits."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from torch import nn
 
 from lightning_nas.engine.limits import Limits
 from lightning_nas.errors import require
+from lightning_nas.export.latency import ONNX_RUNTIME, PYTORCH, NotExportable, pytorch_latency
 from lightning_nas.networks.size import measure_size
 from lightning_nas.storage.run_folder import RunFolder, read_manifest
 from lightning_nas.task import Task
 from lightning_nas.training.retrain.results import MEASURES
 
-LATENCY_SETTINGS = ("model.space", "model.limits.latency_device", "model.limits.latency_function")
+DEVICE, FUNCTION = "model.limits.latency_device", "model.limits.latency_function"
+LATENCY_SETTINGS = ("model.space", DEVICE, FUNCTION)
 
 
 def measure_limits(
@@ -20,18 +23,32 @@ def measure_limits(
 ) -> dict[str, Any]:
     """As the search measures them, without the preprocessing. An `earlier` latency is not retaken."""
     params, flops = measure_size(network, task)
-    method = latency_method(limits)
-    comparable = "latency_ms" in earlier and all(earlier.get(name) == method[name] for name in method)
-    latency = earlier["latency_ms"] if comparable else limits.measure_latency(network, task)
-    measured = {"params": params, "flops": flops, "latency_ms": latency}
-    bounds = {name: bound for name in measured if (bound := getattr(limits, name))}
+    measured = {"params": params, "flops": flops} | _latency(network, task, limits, earlier)
+    bounds = {name: bound for name in MEASURES if (bound := getattr(limits, name))}
     broken = [name for name, bound in bounds.items() if measured[name] > bound]
-    return measured | method | {"limits": bounds, "broken_limits": broken}
+    return measured | {"limits": bounds, "broken_limits": broken}
 
 
-def latency_method(limits: Limits) -> dict[str, str | None]:
-    function = getattr(limits.latency_function, "__name__", None)
-    return {"latency_device": limits.latency_device, "latency_function": function}
+def latency_method(limits: Limits) -> dict[str, Any]:
+    return {
+        "latency_device": limits.latency_device,
+        "latency_function": getattr(limits.latency_function, "__name__", None),
+        "latency_method": limits.latency_method,
+    }
+
+
+def _latency(network: nn.Module, task: Task, limits: Limits, earlier: Mapping[str, Any]) -> dict[str, Any]:
+    how = latency_method(limits)
+    if earlier and all(earlier.get(name) == how[name] for name in ("latency_device", "latency_function")):
+        method = earlier.get("latency_method") or how["latency_function"] or PYTORCH
+        return how | {"latency_ms": earlier["latency_ms"], "latency_method": method}
+    try:
+        return how | {"latency_ms": limits.measure_latency(network, task)}
+    except NotExportable:
+        if limits.latency_ms:
+            raise
+    eager = replace(limits, latency_function=pytorch_latency)  # such a network is still worth training
+    return how | {"latency_ms": eager.measure_latency(network, task), "latency_method": PYTORCH}
 
 
 def searched_latency(
@@ -45,7 +62,10 @@ def searched_latency(
     )
     if not (searched and same and Task(**manifest["task"]) == task):
         return None
-    return {row["architecture"]: row["latency_ms"] for row in search.latencies.read()}.get(architecture)
+    record = {each["architecture"]: each for each in search.latencies.read()}.get(architecture, {})
+    in_onnx_runtime = not settings.get(FUNCTION) and settings.get(DEVICE, "cpu").startswith("cpu")
+    comparable = not in_onnx_runtime or record.get("latency_method") == ONNX_RUNTIME
+    return record.get("latency_ms") if comparable else None
 
 
 def require_within_limits(measured: Mapping[str, Any], network: str, remedy: str) -> None:
