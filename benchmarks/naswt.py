@@ -1,6 +1,6 @@
 """Our NASWT beside the published procedure, on random cells. Both build their network.
 
-Ours tunes the process's memory allocator, so the published one is timed both before and after that.
+Our commands tune the process's memory allocator, so the published one is timed both before and after that.
 """
 
 import time
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from lightning_nas.data import CIFAR10, make_ready
 from lightning_nas.networks.naswt import naswt
 from lightning_nas.spaces import Architecture, Space
+from lightning_nas.training.allocator import keep_freed_memory
 
 
 def published_naswt(network: nn.Module, images: Tensor) -> float:
@@ -56,9 +57,9 @@ def main() -> None:
         scores = [score(space, cell) for cell in cells]
         return (time.perf_counter() - start) / len(cells), scores
 
-    rounds = [
-        [measure(score, SPACES[name]) for name in args.spaces] for score in (published, ours, published)
-    ]
+    rounds = [[measure(published, SPACES[name]) for name in args.spaces]]
+    keep_freed_memory()
+    rounds += [[measure(score, SPACES[name]) for name in args.spaces] for score in (ours, published)]
     print(f"Seconds a cell: {args.cells} cells, batch {args.batch_size}, {args.threads} thread(s)")
     print(f"{'space':14}{'ours':>8}{'published':>18}{'with our allocator':>20}{'correlation of scores':>23}")
     for name, (slow, theirs), (fast, scores), (helped, _) in zip(args.spaces, *rounds, strict=True):

@@ -2,7 +2,7 @@
 
 The reference is the public network in float32 and the default layout, fed by a DataLoader with
 torchvision's per-image crop, flip and normalisation. Each side trains a short epoch after a warm-up.
-Our training tunes the process's memory allocator, so the reference is timed both before and after that.
+Our commands tune the process's memory allocator, so the reference is timed both before and after that.
 """
 
 import logging
@@ -23,6 +23,7 @@ from torchvision import transforms
 from lightning_nas.data import CIFAR10, make_ready
 from lightning_nas.spaces import Architecture, Space
 from lightning_nas.task import Task
+from lightning_nas.training.allocator import keep_freed_memory
 from lightning_nas.training.candidate import Candidate
 from lightning_nas.training.recipe import Recipe
 from lightning_nas.training.runner import Runner, default_precision
@@ -96,6 +97,7 @@ def main() -> None:
         return epoch_seconds(partial(reference_epoch, network, device), loader, device)
 
     def ours(precision: str, recipe: Recipe, space: Space, architecture: Architecture, graphs=False) -> float:
+        keep_freed_memory()
         trainer = Trainer(accelerator=args.accelerator, devices=1, precision=precision, logger=False)
         candidate = Candidate(space.build(architecture), Task(), recipe, steps=args.steps)
         candidate.replayable = graphs

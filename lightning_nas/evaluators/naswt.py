@@ -10,7 +10,7 @@ from lightning_nas.data import sample_images, task_of
 from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.evaluators.base import Evaluator, Result
 from lightning_nas.networks.naswt import naswt
-from lightning_nas.spaces import Architecture, Space
+from lightning_nas.spaces import Architecture, Fidelity, Space
 from lightning_nas.training.runner import Runner, seeded
 from lightning_nas.training.seeds import derive_seed
 
@@ -39,13 +39,13 @@ class Naswt(Evaluator):
         if data is None:
             raise UserError("Naswt needs images. Add `data: CIFAR10` to the config.")
         self.task = task_of(data)
-        self.scored_space = space.scaled(width=self.width or space.scoring_width)
+        self.build_network = space.network_builder(Fidelity(width=self.width or space.scoring_width))
         self.images = lru_cache(maxsize=16)(partial(sample_images, data, self.batch_size))
         self.images(0)  # Too few images are reported now, not in the first trial.
 
     def evaluate(self, architecture: Architecture, epochs: int, seed: int) -> Result:
         device = self.runner.device
         with seeded(derive_seed(seed, architecture)):
-            network = self.scored_space.build_for(architecture, self.task)
+            network = self.build_network(architecture, self.task)
             score = naswt(network.to(device), self.images(seed).to(device, torch.float32))
         return Result(score if math.isfinite(score) else None)

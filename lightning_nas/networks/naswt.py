@@ -9,7 +9,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from lightning_nas.errors import require
 from lightning_nas.networks.probing import in_fastest_layout, probing
-from lightning_nas.training.hardware import cpu_has, keep_freed_memory
+from lightning_nas.training.hardware import cpu_has
 
 _UNITS_AT_ONCE = 2**14
 _IMAGES_AT_ONCE = 32
@@ -22,7 +22,6 @@ def naswt(network: nn.Module, images: Tensor) -> float:
     both, in training mode. Each call of an `nn.ReLU` module counts once. A singular K gives minus
     infinity. Scores are comparable only at equal batch sizes. The network is left as it was found.
     """
-    keep_freed_memory()
     if images.ndim == 4:
         return in_fastest_layout(partial(_score, network, images))
     return _score(network, images, torch.contiguous_format)

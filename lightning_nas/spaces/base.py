@@ -2,17 +2,18 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from lightning_nas.errors import UserError, require
+from lightning_nas.networks.resizing import at_resolution
 from lightning_nas.networks.size import measure_size
+from lightning_nas.spaces.fidelity import Fidelity
 from lightning_nas.spaces.graphs import Graphs
 from lightning_nas.task import Task
 
@@ -64,8 +65,34 @@ class Space(ABC):
         """A freshly initialised network: images in, logits out."""
 
     def build_for(self, architecture: Architecture, task: Task) -> nn.Module:
-        """The network that a search of this task sizes, scores and trains."""
-        return self.build(architecture, task.num_classes, task.channels, task.image_size)
+        """The network that is sized, scored, trained and exported. It takes this task's images."""
+        build = partial(self._build_unresized, architecture)
+        return at_resolution(build, task, self.input_size(architecture, task))
+
+    def input_size(self, architecture: Architecture, task: Task) -> int:
+        """The longer side that the architecture is built for. Its network resizes other images to it."""
+        return task.image_size
+
+    def load_weights(  # noqa: B027
+        self, network: nn.Module, architecture: Architecture, batches: Iterable[tuple[Tensor, Tensor]]
+    ) -> None:
+        """Give a new network the weights that its training starts from. `batches` are the training images."""
+
+    def network_builder(self, fidelity: Fidelity) -> Callable[[Architecture, Task], nn.Module]:
+        """`build_for`, at the fidelity's width and depth.
+
+        By default they stand in for the attributes `width` and `cells_per_stage`, where a space has those.
+        """
+        require(
+            fidelity.width is None or hasattr(self, "width"),
+            f"{type(self).__name__} has no width: leave it unset.",
+        )
+        stand_in = copy.copy(self)
+        stand_in._measured = {}
+        for name in ("width", "cells_per_stage"):
+            if getattr(fidelity, name) and hasattr(self, name):
+                setattr(stand_in, name, getattr(fidelity, name))
+        return stand_in.build_for
 
     def sizes(self, genomes: Genomes, task: Task) -> np.ndarray:
         """A row for each network: its parameters, and its multiply-adds for one image.
@@ -92,18 +119,6 @@ class Space(ABC):
     def table_key(self, architecture: Architecture) -> str:
         """The architecture's value in a table's `table_column`."""
         return architecture.text
-
-    def scaled(self, width: int | None = None, cells_per_stage: int | None = None) -> Self:
-        """The same space with smaller or larger networks. One without cells keeps its depth."""
-        require(
-            width is None or hasattr(self, "width"), f"{type(self).__name__} has no width: leave it unset."
-        )
-        scaled = copy.copy(self)
-        scaled._measured = {}
-        for setting, value in {"width": width, "cells_per_stage": cells_per_stage}.items():
-            if value is not None and hasattr(self, setting):
-                setattr(scaled, setting, value)
-        return scaled
 
     # Meaning
 
@@ -187,6 +202,9 @@ class Space(ABC):
             f"Hardly any random architecture of {self.name} is valid. Make its `valid` accept more of them.",
         )
         return varied
+
+    def _build_unresized(self, architecture: Architecture, task: Task) -> nn.Module:
+        return self.build(architecture, task.num_classes, task.channels, task.image_size)
 
     def _measure(self, genome: Genomes, task: Task) -> tuple[int, int]:
         architecture = self.architecture(genome)

@@ -1,16 +1,19 @@
 """A cell space whose operations and size are the user's."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from torch import nn
 
 from lightning_nas.errors import require
 from lightning_nas.networks.nats import cell_edges
 from lightning_nas.networks.operations import checked_module, measure_operation, named_operation
 from lightning_nas.networks.skeleton import Sides
-from lightning_nas.spaces.base import Genomes
+from lightning_nas.spaces.base import Architecture, Genomes
 from lightning_nas.spaces.edge_space import EdgeSpace
+from lightning_nas.spaces.fidelity import Fidelity
+from lightning_nas.task import Task
 
 MOST_NODES, MOST_OPERATIONS = 8, 16
 DEFAULT_OPERATIONS = ("none", "skip", "conv1x1", "conv3x3", "sep_conv3x3", "dil_conv3x3", "max_pool3x3")
@@ -52,12 +55,11 @@ class CellSpace(EdgeSpace):
         super().__init__(dict(named), nodes, width, cells_per_stage)
         self.definitions = list(operations)  # public, so that a continued run must have the same
         self._operation_sizes: dict[tuple[int, Sides], np.ndarray] = {}
-        self._try_operations()
+        self._try_operations(width)
 
-    def scaled(self, width: int | None = None, cells_per_stage: int | None = None) -> Self:
-        scaled = super().scaled(width, cells_per_stage)
-        scaled._try_operations()
-        return scaled
+    def network_builder(self, fidelity: Fidelity) -> Callable[[Architecture, Task], nn.Module]:
+        self._try_operations(fidelity.width or self.width)
+        return super().network_builder(fidelity)
 
     def operation_sizes(self, channels: int, sides: Sides) -> np.ndarray:
         if (channels, sides) not in self._operation_sizes:
@@ -85,11 +87,11 @@ class CellSpace(EdgeSpace):
             values[target] += term * (genes >= self._first_present)
         return values[-1].view(np.int64)
 
-    def _try_operations(self) -> None:
+    def _try_operations(self, width: int) -> None:
         """Name a broken operation now, not in the first trial that uses it."""
         for scale in (1, 2, 4):
             for name, maker in zip(self._names, self._makers, strict=True):
-                checked_module(name, maker, scale * self.width, (8, 8))
+                checked_module(name, maker, scale * width, (8, 8))
 
 
 def _mix(values: np.ndarray) -> np.ndarray:

@@ -62,7 +62,7 @@ class ChoiceSpace(Space):
     ) -> nn.Module:
         return self.build_for(architecture, Task(num_classes, in_channels, image_size))
 
-    def build_for(self, architecture: Architecture, task: Task) -> nn.Module:
+    def _build_unresized(self, architecture: Architecture, task: Task) -> nn.Module:
         return self.network(self.chosen(architecture.genes), task)
 
 

@@ -45,9 +45,10 @@ class RetrainFolder:
                 f"start this one with --output_dir {shlex.quote(str(free))}"
             )
 
-    def has_sound_checkpoint(self) -> bool:
+    def sound_checkpoint(self) -> Path | None:
         if not self.checkpoint.exists():
-            return False
-        if not (sound := "state_dict" in read_tensors(self.checkpoint)):
+            return None
+        if "state_dict" not in read_tensors(self.checkpoint):
             log.warning(f"{self.checkpoint} is damaged, so the training is repeated from its start.")
-        return sound
+            return None
+        return self.checkpoint

@@ -7,6 +7,7 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
+from torch.utils.checkpoint import checkpoint
 
 from lightning_nas.data.inspection import ClassCounts
 from lightning_nas.networks.probing import in_fastest_layout, in_layout, probing
@@ -26,6 +27,7 @@ class Candidate(LightningModule):
         recipe: How it is trained.
         steps: The length of the schedule. None asks the Trainer, so the inner runner needs a number.
         counts: If these are uneven, every class counts the same: in training, and in both accuracies.
+        micro_batches: The network takes each batch in so many parts, to need less memory.
     """
 
     prior: Tensor | None
@@ -38,21 +40,30 @@ class Candidate(LightningModule):
         recipe: Recipe,
         steps: int | None = None,
         counts: ClassCounts | None = None,
+        micro_batches: int = 1,
     ) -> None:
         super().__init__()
-        self.replayable = _is_known(network)
-        self.layout = torch.channels_last if self.replayable else _fastest_layout(network, task)
+        built_in = _has_only_built_in_layers(network)
+        self.replayable = built_in and micro_batches == 1
+        self.layout = torch.channels_last if built_in else _fastest_layout(network, task)
         self.network = network.to(memory_format=self.layout)  # type: ignore[call-overload]
         self.recipe = recipe
         self.steps = steps
+        self.micro_batches = micro_batches
         uneven = counts if counts and counts.uneven else None
         self.register_buffer(
             "prior", uneven and uneven.train.clamp(min=1) / uneven.train.sum(), persistent=False
         )
-        self.register_buffer("class_weights", uneven and _equalising(uneven.val), persistent=False)
+        self.register_buffer("class_weights", uneven and _balancing_weights(uneven.val), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network(in_layout(images, self.layout))
+        images = in_layout(images, self.layout)
+        if self.micro_batches == 1:
+            return self.network(images)
+        # A part keeps two images, which batch norm may need. Its activations are dropped and computed again
+        # in the backward pass, so the steps and their learning rates stay those of whole batches.
+        parts = images.tensor_split(max(min(self.micro_batches, len(images) // 2), 1))
+        return torch.cat([checkpoint(self.network, part, use_reentrant=False) for part in parts])
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> Tensor:
         images, labels = batch
@@ -87,7 +98,7 @@ class Candidate(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
 
-def _is_known(network: nn.Module) -> bool:
+def _has_only_built_in_layers(network: nn.Module) -> bool:
     """A user's own layer may branch in Python, which a CUDA graph would miss, or assume a memory layout."""
     return all(
         type(layer).__module__.startswith(("torch.nn.", "lightning_nas.")) for layer in network.modules()
@@ -106,6 +117,6 @@ def _fastest_layout(network: nn.Module, task: Task) -> torch.memory_format:
     return in_fastest_layout(attempt)
 
 
-def _equalising(counts: Tensor) -> Tensor:
+def _balancing_weights(counts: Tensor) -> Tensor:
     """Weights under which the mean over all images is the mean over the classes that have any."""
     return counts.sum() / (counts.count_nonzero() * counts.clamp(min=1))

@@ -1,8 +1,7 @@
 """How a network is trained."""
 
-import math
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import nn
@@ -51,11 +50,6 @@ class Recipe:
             for group in groups:  # A CUDA graph would keep a number as it was recorded, but reads a tensor.
                 group["lr"] = torch.full((), group["lr"], device=device)
         return Muon(groups, fused=True)
-
-    def for_smaller_batches(self, factor: int) -> Self:
-        """The usual scaling: linear for SGD, and by the square root for a normalised step."""
-        muon_rate = self.muon_rate and self.muon_rate / math.sqrt(factor)
-        return replace(self, learning_rate=self.learning_rate / factor, muon_rate=muon_rate)
 
     def schedule(self, step: int, steps: int) -> float:
         """The share of the peak learning rate at one of so many steps."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor
 
 from lightning_nas.errors import Interrupted
-from lightning_nas.training.hardware import has_bf16, keep_freed_memory, repeatable_kernels
+from lightning_nas.training.hardware import has_bf16, repeatable_kernels
 from lightning_nas.training.optimization import Optimization, TrainerFlags
 
 
@@ -42,12 +42,15 @@ class Runner:
     def device(self) -> torch.device:
         return self.trainer.strategy.root_device
 
+    def steps_per_epoch(self, batches: Sized) -> int:
+        """Of the optimiser, which takes fewer steps than there are batches if gradients accumulate."""
+        return math.ceil(len(batches) / self.flags.accumulate_grad_batches)
+
     def fit(self, module: LightningModule, batches: Iterable[Any], epochs: int) -> list[float]:
         """Train on `batches`, iterated once an epoch, and give the loss of every batch.
 
         A loss that diverges raises `FloatingPointError`.
         """
-        keep_freed_memory()
         optimization = Optimization(self._adopt(module).train(), self.flags)
         losses: list[float] = []
         anomalies = torch.autograd.set_detect_anomaly(self.flags.detect_anomaly)

@@ -135,7 +135,7 @@ def test_with_uneven_classes_guessing_the_largest_earns_no_more_than_chance():
     guess = nn.Sequential(nn.Flatten(), nn.Linear(64, 3))
     nn.init.zeros_(guess[1].weight)
     guess[1].bias.data = torch.tensor([1.0, 0, 0])
-    candidate = Candidate(guess, evaluator.task, Recipe(), counts=evaluator.counts)
+    candidate = Candidate(guess, evaluator.candidates.task, Recipe(), counts=evaluator.candidates.counts)
     assert evaluator.runner.validate(candidate, evaluator.loaders[1])["val_accuracy"] == pytest.approx(1 / 3)
 
 
@@ -166,7 +166,7 @@ def test_missing_data_is_refused():
 def test_a_stock_trainer_trains_a_candidate(data):
     trainer = Trainer(accelerator="cpu", max_epochs=8, logger=False, enable_checkpointing=False)
     with seeded(0):
-        candidate = Candidate(SPACE.scaled(width=8, cells_per_stage=1).build(CELL), Task(), Recipe())
+        candidate = Candidate(NatsTopology(width=8, cells_per_stage=1).build(CELL), Task(), Recipe())
         trainer.fit(candidate, datamodule=data)
     assert trainer.optimizers[0].param_groups[0]["lr"] == pytest.approx(0)
     assert trainer.callback_metrics["val_accuracy"] > 0.9

@@ -22,7 +22,7 @@ from lightning_nas.training.runner import Runner, seeded
 
 CELL = "|nor_conv_3x3~0|+|nor_conv_1x1~0|avg_pool_3x3~1|+|nor_conv_3x3~0|none~1|nor_conv_1x1~2|"
 EMPTY_CELL = "|none~0|+|none~0|none~1|+|none~0|none~1|none~2|"
-SMALL = NatsTopology().scaled(width=8, cells_per_stage=1)
+SMALL = NatsTopology(width=8, cells_per_stage=1)
 
 
 @pytest.fixture(autouse=True)

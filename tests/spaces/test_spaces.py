@@ -1,5 +1,7 @@
 """What every space promises."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -71,7 +73,8 @@ def test_isomorphs_are_equivalent_and_include_the_original(space, rng):
     [*((side, side) for side in (5, 8, 16, 32, 41, 97, 224, 643)), (7, 25), (25, 7), (1, 50), (331, 45)],
 )
 def test_sizes_equal_those_of_the_built_networks(space, height, width):
-    space, task = space.scaled(cells_per_stage=2), Task.from_shape(7, 1 + height % 3, height, width)
+    space, task = copy.copy(space), Task.from_shape(7, 1 + height % 3, height, width)
+    space.cells_per_stage = 2
     genomes = space.prune(space.sample(2, np.random.default_rng(height)))
     for genome, size in zip(genomes, space.sizes(genomes, task), strict=True):
         network = space.build_for(space.architecture(genome), task)

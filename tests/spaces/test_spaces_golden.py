@@ -43,7 +43,7 @@ def test_nasbench101_specs(golden):
         assert str(architecture) == spec_text(case["pruned_matrix"], case["pruned_ops"])
         assert space.table_key(architecture) == case["hash"]
         assert params(space, architecture) == case["params"]
-        assert params(space.scaled(width=16), architecture) == case["params_stem16"]
+        assert params(NasBench101(width=16), architecture) == case["params_stem16"]
 
 
 @pytest.fixture(scope="module")

@@ -164,7 +164,7 @@ def test_a_strict_valid_never_hangs():
 def test_sizes_are_measured_once_for_each_scale_and_draw_nothing(monkeypatch):
     space, genomes, state = PlainSpace(4), np.zeros((3, 7), dtype=int), torch.get_rng_state()
     narrow = space.sizes(genomes, Task())
-    assert (space.scaled(width=8).sizes(genomes, Task()) > narrow).all()
+    assert (PlainSpace(8).sizes(genomes, Task()) > narrow).all()
     CellSpace()
     assert torch.equal(torch.get_rng_state(), state)
     monkeypatch.delattr(PlainSpace, "network")

@@ -307,7 +307,7 @@ def test_a_model_file_never_imports_the_users_code(config, operation):
         with pytest.raises(UserError, match="space=CellSpace"):
             lightning_nas.load("out/model.pt")
         with pytest.raises(UserError, match="do not fit"):
-            lightning_nas.load("out/model.pt", space.scaled(width=8))
+            lightning_nas.load("out/model.pt", CellSpace(**settings | {"width": 8}))
     assert lightning_nas.load("out/model.pt", space if "." in operation else None).class_names == list(
         COLOURS
     )

@@ -2,8 +2,7 @@
 
 import signal
 import sys
-import threading
-from functools import partial
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +11,40 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins import TorchCheckpointIO
 from tqdm import tqdm
 
-from lightning_nas.distributed.launchers import requeue, stop_signals
+from lightning_nas.distributed.launchers import requeue
+from lightning_nas.engine.stopping import noting_signals
 from lightning_nas.errors import require
 from lightning_nas.storage.tensor_files import write_tensors
 
 
 class ExitOnSignal(Callback):
-    """The last epoch is on disk, so there is nothing to agree on before leaving."""
+    """A signal to any rank stops them all after the next batch. The last finished epoch is on disk."""
+
+    def __init__(self) -> None:
+        self.caught: list[signal.Signals] = []
+        self.handlers = ExitStack()
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        # Lightning's own way waits for the device at every step, and hangs if only one rank is signalled.
-        vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
-        if threading.current_thread() is threading.main_thread():
-            for number in stop_signals():  # Lightning puts the former handlers back
-                signal.signal(number, partial(self._leave, trainer))
+        # These replace Lightning's handlers, which hang if only one rank is signalled.
+        self.handlers.enter_context(noting_signals(self.caught))
 
-    def _leave(self, trainer: Trainer, number: int, frame: object) -> None:
-        if number in (signal.SIGINT, signal.SIGTERM):
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        number: int = max(self.caught, default=0)
+        if trainer.world_size > 1:
+            own = torch.tensor(int(number), device=trainer.strategy.root_device)
+            number = int(trainer.strategy.reduce(own, reduce_op="max"))
+        if number:
+            if signal.Signals(number).name == "SIGUSR1" and trainer.is_global_zero:
+                requeue()
+            trainer.strategy.barrier()  # The first rank to leave may get the others killed.
             sys.exit(128 + number)
-        if trainer.is_global_zero:
-            requeue()  # upon which SLURM sends SIGTERM
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.on_train_batch_end(trainer)
+        self.handlers.close()
+
+    def on_exception(self, *_: Any, **__: Any) -> None:
+        self.handlers.close()
 
 
 class SaveEachEpoch(Callback):
@@ -54,7 +67,7 @@ class AtomicCheckpoints(TorchCheckpointIO):
         write_tensors(Path(path), checkpoint)
 
 
-class Progress(Callback):
+class TrainingProgress(Callback):
     """One bar for the whole training. Unlike the stock one, it reads nothing from the device in a step."""
 
     bar: tqdm | None = None
@@ -71,9 +84,9 @@ class Progress(Callback):
             disable=not trainer.is_global_zero,
         )
 
-    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         assert self.bar is not None
-        self.bar.update()
+        self.bar.update(trainer.global_step - self.bar.n)
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         assert self.bar is not None

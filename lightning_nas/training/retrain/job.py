@@ -2,14 +2,13 @@
 
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from typing import Any
 
 from pytorch_lightning import LightningDataModule
 from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import nn
 
-from lightning_nas.data import Images, class_names_of, make_ready, task_of
+from lightning_nas.data import Images, class_names_of, make_ready
 from lightning_nas.engine.limits import Limits
 from lightning_nas.errors import UserError, require
 from lightning_nas.export.model_file import describe_space, load, write_model
@@ -27,6 +26,7 @@ from lightning_nas.storage.settings import (
     shape_text,
     view_text,
 )
+from lightning_nas.training.candidate_factory import CandidateFactory
 from lightning_nas.training.recipe import Recipe
 from lightning_nas.training.retrain.full_training import FullTraining
 from lightning_nas.training.retrain.leaks import require_unseen_test_images
@@ -59,7 +59,7 @@ class Retraining:
 
     def run(self) -> None:
         options = self.config["trainer"] | self.trainer_options
-        self.training = FullTraining(self.recipe, self.config["seed_everything"], options)
+        self.training = FullTraining(self.config["seed_everything"], options)
         with locked(self.folder.path) if self.training.leads else nullcontext():
             parts = {"model.space": self.space, "data": self.data, "recipe": self.recipe}
             self.plan = Plan(self.folder, self.config, parts)
@@ -92,7 +92,7 @@ class Retraining:
         plan.require_same(facts)
 
     def _data_facts(self) -> dict[str, Any]:
-        counts = self.training.counts
+        counts = self.candidates.counts
         return {
             "the list of classes": self.class_names,
             SHAPE: shape_text(self.task),
@@ -106,7 +106,9 @@ class Retraining:
         make_ready(self.data)
         if self.search:
             require_unseen_test_images(self.search, self.data, self.config["data"].get("init_args", {}))
-        self.task = task_of(self.data)
+        self.candidates = CandidateFactory(self.space, self.data, self.recipe)
+        self.training.setup(self.candidates, self.architecture)
+        self.task = self.candidates.task
         self.class_names = class_names_of(self.data)
         self.test_loader = None
         if is_overridden("test_dataloader", self.data):
@@ -114,8 +116,6 @@ class Retraining:
             self.test_loader = self.data.test_dataloader()
         else:
             self._say(f"{type(self.data).__name__} has no test_dataloader, so there will be no final test.")
-        build = partial(self.space.build_for, self.architecture, self.task)
-        self.training.setup(build, self.data, self.task)
 
     def _check_limits(self) -> dict[str, Any]:
         """Size and latency do not depend on the weights, so they are known before the training."""
@@ -125,7 +125,8 @@ class Retraining:
             if latency := searched_latency(self.search, self.architecture.text, self.task, settings):
                 earlier = latency_method(self.limits) | {"latency_ms": latency}
         with seeded(0):
-            measured = measure_limits(self.training.build(), self.task, self.limits, earlier)
+            network = self.space.build_for(self.architecture, self.task)
+            measured = measure_limits(network, self.task, self.limits, earlier)
         require_within_limits(
             measured,
             f"On these images, the network {self.architecture}",
@@ -147,14 +148,15 @@ class Retraining:
         if training.leads:
             self.plan.save(schedule=schedule._asdict(), measured=self.measured)
         self._say(
-            f"Epochs: {round(schedule.epochs, 2):g}, on {training.counts.train.sum():,} images, "
+            f"Epochs: {round(schedule.epochs, 2):g}, on {self.candidates.counts.train.sum():,} images, "
             f"about {duration_text(schedule.steps * schedule.seconds_per_step)} in all."
         )
         try:
-            return training.train(schedule.steps, folder.checkpoint, folder.has_sound_checkpoint()), schedule
+            network, steps = training.train(schedule.steps, folder, self.plan.hyperparameters())
         except SystemExit:
             self._say("\nStopped. The same command continues from the last finished epoch.")
             raise
+        return network, schedule._replace(steps=steps)  # A callback may have stopped it early.
 
     def _save_and_test(self, network: nn.Module, schedule: Schedule) -> None:
         data = self.data

@@ -32,12 +32,16 @@ class Stopwatch(Callback):
     """Times a few steps of a rehearsal, and then ends it."""
 
     seconds_per_step: float
+    last_step = 0
 
     def __init__(self, planned_steps: int, wall_seconds: float | None) -> None:
         self.most_steps = min(TIMED_STEPS, planned_steps // 20)
         self.most_seconds = min(TIMED_SECONDS, wall_seconds / 20) if wall_seconds else TIMED_SECONDS
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any) -> None:
+        if trainer.global_step == self.last_step:  # Gradients are still accumulating.
+            return
+        self.last_step = trainer.global_step
         next(pl_module.parameters()).sum().item()  # waits for the device
         steps = trainer.global_step - WARM_UP_STEPS
         if steps <= 0:
