@@ -1,12 +1,13 @@
 """`report`: figures and a summary of a run or a study, finished or not."""
 
-import numpy as np
+from typing import Any, get_args
 
 from lightning_nas.cli.locations import recall_folders, searched_space
 from lightning_nas.cli.parsing import Parser
-from lightning_nas.engine.trials import Trial
-from lightning_nas.engine.winner import fitter, stored_winner
+from lightning_nas.engine.limits import Limits
+from lightning_nas.engine.winner import stored_trials, stored_winner, winners_so_far
 from lightning_nas.errors import require
+from lightning_nas.problem import Cost
 from lightning_nas.reports.drawing import draw_cell
 from lightning_nas.spaces import Space
 from lightning_nas.storage.code_fingerprint import code_change
@@ -14,6 +15,7 @@ from lightning_nas.storage.paths import with_present_paths
 from lightning_nas.storage.run_folder import RunFolder, read_manifest
 from lightning_nas.storage.study_folder import StudyFolder
 from lightning_nas.studies.rows import labelled, trial_rows
+from lightning_nas.studies.truth import Truth
 from lightning_nas.tables import open_table
 from lightning_nas.task import Task
 
@@ -43,38 +45,30 @@ def report_study(folder: StudyFolder) -> None:
 def report_run(folder: RunFolder) -> None:
     from lightning_nas.reports.report import write_report
 
-    manifest, trials = read_manifest(folder.manifest), folder.trials.trials()
-    require(trials, f"The run in {folder.path} has finished no evaluation yet. Continue it, or wait.")
+    require(
+        folder.trials.read(),
+        f"The run in {folder.path} has finished no evaluation yet. Continue it, or wait.",
+    )
     require(folder.config.exists(), f"A report needs {folder.config}, which only the `fit` command writes.")
-    space, task, settings = searched_space(folder), Task(**manifest["task"]), manifest["identity"]
-    table = with_present_paths({"report_table": manifest["report_table"]}, manifest)["report_table"]
-    truth = open_table(table, space) if table else None
-    genomes = np.array([space.parse(trial.architecture).genes for trial in trials])
-    winners = _winners(trials, manifest["facts"]["epochs"], space, task)
-    if winner := stored_winner(folder, trials, space):
+    manifest, space = read_manifest(folder.manifest), searched_space(folder)
+    trials, truth = stored_trials(folder, space), _truth(manifest, space)
+    winners = winners_so_far(folder, trials, space)
+    if winner := stored_winner(folder, trials, space):  # a searcher of the user's own may have named another
         winners[-1] = trials.index(winner)
-    known_task = task if manifest["facts"].get("knows_sizes", True) else None
-    rows = trial_rows(trials, genomes, winners, space, known_task, truth)
-    method = settings["the searcher"]
+    method, seed = (manifest["identity"][name] for name in ("the searcher", "seed_everything"))
+    rows = labelled(trial_rows(trials, winners, manifest["facts"], truth), method, seed)
     facts = {
         "title": "/".join(folder.path.resolve().parts[-2:]),
-        "table": truth and truth.description,
+        "table": truth and truth.table.description,
         "images": manifest.get("images"),
         "methods": {method: manifest["facts"] | {"source_changed": bool(code_change(manifest.get("code")))}},
     }
-    cell = None if winners[-1] is None else draw_cell(space, space.architecture(genomes[winners[-1]]))
+    cell = draw_cell(space, space.parse(winner.architecture)) if winner else None
     samples = folder.samples.read_bytes() if facts["images"] and folder.samples.exists() else None
-    rows = labelled(rows, method, settings["seed_everything"])
     print(write_report(rows, facts, folder.path / "report", cell, samples))
 
 
-def _winners(trials: list[Trial], epochs: int, space: Space, task: Task) -> list[int | None]:
-    """After each trial, the position of the fittest so far."""
-    positions = {trial: position for position, trial in enumerate(trials)}
-    winners: list[int | None] = []
-    leader = None
-    for trial in trials:
-        if trial.epochs == epochs and trial.fitness is not None:
-            leader = fitter(leader, trial, space, task)
-        winners.append(None if leader is None else positions[leader])
-    return winners
+def _truth(manifest: dict[str, Any], space: Space) -> Truth | None:
+    table = with_present_paths({"report_table": manifest["report_table"]}, manifest)["report_table"]
+    limits = Limits(**{name: manifest["config"].get(f"model.limits.{name}") for name in get_args(Cost)})
+    return Truth(open_table(table, space), space, Task(**manifest["task"]), limits) if table else None

@@ -3,28 +3,32 @@
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lightning_nas import searchers
-from lightning_nas.engine.trials import Trial
+from lightning_nas.engine.front import ranked
+from lightning_nas.engine.trials import Trial, with_measures
 from lightning_nas.errors import UserError
 from lightning_nas.problem import Problem
-from lightning_nas.searchers.winner import fittest
+from lightning_nas.searchers.winner import JUDGED, full_fitness
 from lightning_nas.spaces import Space
 from lightning_nas.storage.run_folder import RunFolder, read_manifest
 from lightning_nas.task import Task
 
 
-def fitter(leader: Trial | None, trial: Trial, space: Space, task: Task) -> Trial:
+def fitter(leader: Trial | None, trial: Trial, *_: object) -> Trial:
     """The one of two full evaluations that ranks higher."""
-    if leader is None or leader.fitness_or_worst != trial.fitness_or_worst:
-        return leader if leader and leader.fitness_or_worst > trial.fitness_or_worst else trial
-    pair = sorted([leader, trial])
-    genomes = np.array([space.parse(each.architecture).genes for each in pair])
-    return pair[fittest(np.zeros(2), space.prune(genomes), partial(space.sizes, task=task)) or 0]
+    return ranked([leader or trial, trial], trial.epochs)[0]
+
+
+def stored_trials(folder: RunFolder, space: Space) -> list[Trial]:
+    """The journal's trials, with every measure that is known of them."""
+    manifest = read_manifest(folder.manifest)
+    task = Task(**manifest["task"]) if manifest["facts"].get("knows_sizes", True) else None
+    latencies = {record["architecture"]: record["latency_ms"] for record in folder.latencies.read()}
+    return with_measures(folder.trials.trials(), space, task, latencies)
 
 
 def stored_winner(folder: RunFolder, trials: Sequence[Trial], space: Space) -> Trial | None:
@@ -35,7 +39,22 @@ def stored_winner(folder: RunFolder, trials: Sequence[Trial], space: Space) -> T
     named = next((trial for trial in trials if trial.index == best.get("index")), None)
     if named and _is_current(best, trials, named):
         return named
-    return _choose_again(read_manifest(folder.manifest), trials, space) if trials else None
+    position = winners_so_far(folder, trials, space)[-1] if trials else None
+    return None if position is None else trials[position]
+
+
+def winners_so_far(folder: RunFolder, trials: Sequence[Trial], space: Space) -> list[int | None]:
+    """After each trial, the position of the one that the search would have returned."""
+    searcher = _searcher(read_manifest(folder.manifest), trials, space)
+    winners, winner = [], None
+    for trial in trials:
+        problem = searcher.problem
+        problem.history.append(space.parse(trial.architecture).genes, trial.epochs, trial.fitness_or_worst)
+        fitness = full_fitness(problem)
+        if np.sum(fitness > fitness[-1]) < JUDGED:  # a lower result cannot change the choice
+            winner = searcher.best()
+        winners.append(winner)
+    return winners
 
 
 def checksum(trials: Iterable[Trial], winner: Trial) -> str:
@@ -50,9 +69,10 @@ def _is_current(best: Mapping[str, Any], trials: Sequence[Trial], named: Trial) 
     return best.get("checksum") == checksum(trials, named)
 
 
-def _choose_again(manifest: Mapping[str, Any], trials: Sequence[Trial], space: Space) -> Trial | None:
+def _searcher(manifest: Mapping[str, Any], trials: Sequence[Trial], space: Space) -> searchers.Searcher:
     """Our searchers choose by the history alone. For one of the user's own, the fittest wins."""
     identity, facts = manifest["identity"], manifest["facts"]
+    latencies = {trial.architecture: trial.measure("latency_ms") for trial in trials}
     problem = Problem(
         space,
         identity["seed_everything"],
@@ -60,10 +80,9 @@ def _choose_again(manifest: Mapping[str, Any], trials: Sequence[Trial], space: S
         task=Task(**manifest["task"]),
         schedules=(facts["epochs"],),
         noisy=facts.get("noisy", True),
+        minimize=facts.get("minimize"),
+        latencies=lambda genomes: np.array([latencies[space.architecture(g).text] for g in genomes], float),
     )
-    for trial in trials:
-        problem.history.append(space.parse(trial.architecture).genes, trial.epochs, trial.fitness_or_worst)
     searcher = getattr(searchers, identity["the searcher"], searchers.RandomSearch)()
     searcher.setup(problem)
-    position = searcher.best()
-    return None if position is None else trials[position]
+    return searcher

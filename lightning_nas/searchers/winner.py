@@ -1,32 +1,47 @@
-"""Which trial a search returns."""
-
-from collections.abc import Callable
+"""The one rule that ranks results, and the winner and the front that follow from it."""
 
 import numpy as np
 
 from lightning_nas.problem import Problem
-from lightning_nas.spaces import Genomes
 from lightning_nas.surrogates.gaussian_process import GaussianProcess
 
 JUDGED, FINALISTS = 20, 5
 
 
+def ranking(fitness: np.ndarray, *costs: np.ndarray) -> np.ndarray:
+    """The positions that have a fitness, best first. Ties go by each cost in turn, then to the earliest."""
+    order = np.lexsort([*reversed(costs), -fitness])
+    return order[np.isfinite(fitness[order])]
+
+
+def front(fitness: np.ndarray, cost: np.ndarray, *other_costs: np.ndarray) -> np.ndarray:
+    """The positions that nothing beats on both fitness and `cost`, cheapest first.
+
+    Each is the first of the ranking among those that cost no more than it does.
+    """
+    order = ranking(fitness, cost, *other_costs)
+    order = order[np.isfinite(cost[order])]
+    return order[np.diff(np.minimum.accumulate(cost[order]), prepend=np.inf) < 0][::-1]
+
+
 def highest(problem: Problem) -> int | None:
     """The position in the history of the highest full result."""
-    return fittest(full_fitness(problem), problem.history.genomes, problem.sizes)
+    fitness = full_fitness(problem)
+    return _cheapest(problem, fitness == fitness.max()) if np.isfinite(fitness).any() else None
 
 
 def smoothed(problem: Problem, judge: GaussianProcess) -> int | None:
-    """One lucky training should not decide, so a fit to the best results smooths the finalists' noise."""
-    history, fitness = problem.history, full_fitness(problem)
-    full = np.flatnonzero(np.isfinite(fitness))
-    if not len(full) or not problem.noisy:
+    """One lucky training should not decide, so a fit to the best results smooths the finalists' noise.
+
+    A search along the front is not smoothed, so that its winner is on that front.
+    """
+    genomes, fitness = problem.history.genomes, full_fitness(problem)
+    top = ranking(fitness)[:JUDGED]
+    if not len(top) or not problem.noisy or problem.minimize:
         return highest(problem)
-    top = full[np.argsort(-history.fitness[full], kind="stable")[:JUDGED]]
-    judge.fit(problem, history.genomes[top], history.fitness[top])
-    chosen = top[judge.predict(history.genomes[top[:FINALISTS]]).argmax()]
-    equals = np.where(fitness == fitness[chosen], fitness, -np.inf)
-    return fittest(equals, history.genomes, problem.sizes)
+    judge.fit(problem, genomes[top], fitness[top])
+    chosen = top[judge.predict(genomes[top[:FINALISTS]]).argmax()]
+    return _cheapest(problem, fitness == fitness[chosen])
 
 
 def full_fitness(problem: Problem) -> np.ndarray:
@@ -35,12 +50,11 @@ def full_fitness(problem: Problem) -> np.ndarray:
     return np.where(history.epochs == problem.schedules[-1], history.fitness, -np.inf)
 
 
-def fittest(fitness: np.ndarray, genomes: Genomes, sizes: Callable[[Genomes], np.ndarray]) -> int | None:
-    """The position of the highest fitness. A tie goes to fewer parameters, then FLOPs, then the earliest."""
-    if not np.isfinite(fitness).any():
-        return None
-    tied = np.flatnonzero(fitness == fitness.max())
-    if len(tied) == 1:
-        return int(tied[0])
-    params, flops = sizes(genomes[tied]).T
-    return int(tied[np.lexsort([flops, params])[0]])
+def _cheapest(problem: Problem, tied: np.ndarray) -> int:
+    """Of equally fit ones: by the minimised measure, then by parameters, then by FLOPs."""
+    rows = np.flatnonzero(tied)
+    if len(rows) == 1:
+        return int(rows[0])
+    genomes = problem.history.genomes[rows]
+    minimised = [problem.costs(genomes)] if problem.minimize else []
+    return int(rows[ranking(np.zeros(len(rows)), *minimised, *problem.sizes(genomes).T)[0]])

@@ -28,6 +28,7 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.manifest = self.path / "run.json"
         self.best = self.path / "best.json"
+        self.front = self.path / "front.json"
         self.samples = self.path / "samples.png"
         self.split = self.path / "split.csv"
         self.checkpoint = self.path / "last.ckpt"

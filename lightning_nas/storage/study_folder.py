@@ -5,19 +5,22 @@ import hashlib
 import json
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import quote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lightning_nas.errors import require
+from lightning_nas.problem import Cost
 from lightning_nas.storage.code_fingerprint import code_change
 from lightning_nas.storage.definitions import source_file
 from lightning_nas.storage.files import replacing
 from lightning_nas.storage.journal import Journal
 from lightning_nas.storage.run_folder import FORMAT_VERSION, new_version, read_manifest
 
+REGRET_WITHIN_LIMITS = "within the limits"
+"""Among the conditions of a method that has limits. Format 1 counted regret from the best of any size."""
 log = logging.getLogger(__name__)
 
 
@@ -49,6 +52,11 @@ class MethodFolder:
         if left_out := len(tables) - len(current):
             log.warning(f"{left_out} seeds in {self.path} had another budget or table, and are left out.")
         return current
+
+    def regret_ignores_limits(self) -> bool:
+        manifest = read_manifest(self.manifest)
+        limited = any(manifest["settings"].get(f"model.limits.{name}") for name in get_args(Cost))
+        return limited and "regret" not in manifest["conditions"]
 
     def has_results(self) -> bool:
         return any(self.path.glob("*.jsonl"))
@@ -88,6 +96,7 @@ class StudyFolder:
                 tables += rows
                 methods[name] = read_manifest(folder.manifest)["facts"]
                 methods[name]["source_changed"] = bool(folder.code_change())
+                methods[name]["regret_ignores_limits"] = folder.regret_ignores_limits()
         require(tables, f"No search of the study in {self.path} has finished yet. Continue it, or wait.")
         facts = {"title": study["title"], "table": study["table"], "methods": methods}
         metadata = {"format_version": str(FORMAT_VERSION), "facts": json.dumps(facts)}

@@ -17,8 +17,9 @@ from lightning_nas.storage.journal import Journal
 from lightning_nas.storage.paths import with_present_paths, working_directories
 from lightning_nas.storage.run_folder import read_manifest, write_manifest
 from lightning_nas.storage.settings import first_change, setting_change
-from lightning_nas.storage.study_folder import MethodFolder, StudyFolder
+from lightning_nas.storage.study_folder import REGRET_WITHIN_LIMITS, MethodFolder, StudyFolder
 from lightning_nas.studies.rows import labelled, trial_rows
+from lightning_nas.studies.truth import Truth
 from lightning_nas.studies.workers import run_tasks
 
 
@@ -34,11 +35,18 @@ class Method:
     def code(self) -> dict[str, Any]:
         return code_fingerprint(self.module.parts.values(), with_ours=True)
 
+    @cached_property
+    def truth(self) -> Truth | None:
+        module = self.module
+        return module.truth and Truth(module.truth, module.space, module.task, module.limits)
+
     @property
     def conditions(self) -> dict[str, Any]:
         """What may change, at the price of going through the stored trials again."""
-        truth = self.module.truth
-        return {"budget": vars(self.module.budget), "truth": truth.digest if truth else None}
+        truth, limits = self.module.truth, self.module.limits
+        conditions = {"budget": vars(self.module.budget), "truth": truth.digest if truth else None}
+        limited = limits.params or limits.flops or limits.latency_ms
+        return conditions | ({"regret": REGRET_WITHIN_LIMITS} if limited else {})
 
 
 def run_study(
@@ -131,6 +139,5 @@ def _search(shared: tuple[StudyFolder, Sequence[Method]], position: int, seed: i
             require(search.trials, "No evaluation finished. Raise model.budget, and continue the study.")
         except UserError as error:
             raise UserError(f"In the method {method.name!r}, with seed {seed}: {error}") from error
-    genomes, task = search.problem.history.genomes, module.task if module.knows_sizes else None
-    rows = trial_rows(search.seen, genomes, search.winners, module.space, task, module.truth)
+        rows = trial_rows(search.seen, search.winners, module.facts(), method.truth, latencies)
     folder.finish(seed, labelled(rows, method.name, seed), method.conditions)
