@@ -62,11 +62,10 @@ class Hyperparameters(SearchCallback):
         return config | {"table": module.truth_source, "seed_everything": module.seed}
 
     def _log_config(self, config: dict[str, Any], step: int) -> None:
-        self._log(config)
+        text = json.dumps(config, indent=2, default=str)
+        self._log(json.loads(text))  # only plain values, which every logger can store
         for board in self.boards:
-            board.experiment.add_text(
-                "config", f"```\n{json.dumps(config, indent=2, default=str)}\n```", step
-            )
+            board.experiment.add_text("config", f"```\n{text}\n```", step)
 
     def _log_architectures(self, search: Search) -> None:
         for logger in self.others if self.unsent else []:

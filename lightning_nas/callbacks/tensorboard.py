@@ -53,9 +53,7 @@ class Charts(SearchCallback):
 
     def _judge_surrogate(self, search: Search, trials: list[Trial]) -> None:
         """Rank correlation of forecasts with the results that followed. Small batches are pooled."""
-        if search.searcher.predicted is None or search.generation is None:
-            return
-        forecast = dict(zip(search.generation.answers, search.searcher.predicted, strict=False))
+        forecast = search.forecasts
         self.forecasts.extend(
             (forecast[trial.index], trial.fitness_or_worst) for trial in trials if trial.index in forecast
         )

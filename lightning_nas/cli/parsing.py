@@ -14,7 +14,7 @@ from pytorch_lightning.cli import LightningArgumentParser
 
 from lightning_nas.cli.coercion import coerce
 from lightning_nas.cli.config_files import find_config, read_config
-from lightning_nas.cli.error_messages import explain, is_a_group
+from lightning_nas.cli.error_messages import IS_A_GROUP, explain
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.errors import UserError, require
 from lightning_nas.storage.run_folder import LOGS
@@ -29,14 +29,14 @@ class Parser(LightningArgumentParser):
         raise UserError(explain(message, (action.dest for action in self._actions))) from ex
 
     def parse_args(self, args: Sequence[str], *more: Any, **kwargs: Any) -> Namespace:  # type: ignore[override]
-        meant = []
+        arguments = []
         for previous, argument in itertools.pairwise(["", *args]):
             option, equals, value = argument.partition("=")
             if equals and option.startswith("--"):
-                meant.append(f"{option}={self._option_value(option, value)}")
+                arguments.append(f"{option}={self._option_value(option, value)}")
             else:
-                meant.append(self._option_value(previous, argument))
-        return super().parse_args(meant, *more, **kwargs)
+                arguments.append(self._option_value(previous, argument))
+        return super().parse_args(arguments, *more, **kwargs)
 
     def parse_path(self, path: Any, **kwargs: Any) -> Namespace:  # type: ignore[override]
         text = read_config(Path(path))
@@ -47,7 +47,7 @@ class Parser(LightningArgumentParser):
         for group in ("model.budget", "model.limits"):
             if group in config and config[group] is None:  # as when all its lines are commented out
                 config[group] = Namespace()
-            require(isinstance(config.get(group, {}), Namespace | dict), is_a_group(group))
+            require(isinstance(config.get(group, {}), Namespace | dict), IS_A_GROUP.format(key=group))
         try:
             return self.instantiate(config, *args, **kwargs)
         except ValueError as error:

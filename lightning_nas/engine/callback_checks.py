@@ -3,7 +3,7 @@
 from pytorch_lightning import Callback
 from pytorch_lightning import callbacks as stock
 
-from lightning_nas.engine.loop import METRICS
+from lightning_nas.engine.epochs import METRICS
 from lightning_nas.errors import UserError, require
 
 SUPPORTED = (stock.EarlyStopping, stock.Checkpoint, stock.Timer, stock.ProgressBar)
@@ -18,6 +18,7 @@ UNSUPPORTED: dict[type[Callback], str] = {
     stock.LearningRateMonitor: "model.evaluator.recipe sets the learning rate.",
     stock.ModelPruning: "For a smaller network, set model.limits.",
     stock.ModelSummary: "The size of every candidate is in trials.jsonl.",
+    stock.OnExceptionCheckpoint: "A search stores every trial, and continues from its run folder.",
     stock.SpikeDetection: "A candidate that diverges becomes a failed trial.",
     stock.StochasticWeightAveraging: FOR_RETRAIN,
     stock.ThroughputMonitor: "Set trainer.profiler instead.",
@@ -35,7 +36,7 @@ def check_callback(callback: Callback) -> None:
     name = type(callback).__name__
     for kind, advice in UNSUPPORTED.items():
         if isinstance(callback, kind):
-            raise UserError(f"{name} cannot reach the candidates of a search. Remove it. {advice}")
+            raise UserError(f"{name} does not apply to a search or its candidates. Remove it. {advice}")
     _check_monitor(callback)
     hooks = [hook for hook in CANDIDATE_HOOKS if _overrides(callback, hook)]
     require(

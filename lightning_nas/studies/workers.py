@@ -1,31 +1,46 @@
-"""Spreads independent tasks over processes that have one thread each."""
+"""Spreads independent tasks over processes that have one thread each, and on request one GPU."""
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from threadpoolctl import threadpool_limits
 
-_work: Callable[..., None]
+_work: Callable[..., None] | bytes
+"""In a worker, what it calls for each task. A spawned one gets it pickled."""
 
 
-def run_tasks(work: Callable[..., None], shared: Any, tasks: Sequence[tuple], workers: int) -> Iterator[None]:
+class Workers(NamedTuple):
+    processes: int
+    gpus: Sequence[str] = ()
+    """As CUDA_VISIBLE_DEVICES names them. They are dealt out to the processes in turn."""
+
+
+def visible_gpus() -> list[str]:
+    count, listed = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return listed.split(",")[:count] if listed else list(map(str, range(count)))
+
+
+def run_tasks(
+    work: Callable[..., None], shared: Any, tasks: Sequence[tuple], workers: Workers
+) -> Iterator[None]:
     """Call `work(shared, *task)` for each task, and yield as each one ends."""
-    if min(workers, len(tasks)) <= 1:
+    workers = workers._replace(processes=min(workers.processes, len(tasks)))
+    if workers.processes <= 1:
         for task in tasks:
             work(shared, *task)
             yield
         return
-    # Forked workers start at once, and share the tables and images that are already loaded.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(min(workers, len(tasks)), context, _start, (partial(work, shared),)) as pool:
+    with _pool(partial(work, shared), workers) as pool:
         try:
             for future in as_completed([pool.submit(_run, task) for task in tasks]):
                 yield future.result()
@@ -35,16 +50,33 @@ def run_tasks(work: Callable[..., None], shared: Any, tasks: Sequence[tuple], wo
             raise
 
 
-def _start(work: Callable[..., None]) -> None:
+def _pool(work: Callable[..., None], workers: Workers) -> ProcessPoolExecutor:
+    # A forked worker starts at once and shares the loaded tables and images, but cannot use CUDA.
+    forks = sys.platform == "linux" and not workers.gpus
+    context = multiprocessing.get_context("fork" if forks else "spawn")
+    started = context.Value("i", 0)
+    arguments = (work if forks else pickle.dumps(work), workers.gpus, started)
+    return ProcessPoolExecutor(workers.processes, context, _start, arguments)
+
+
+def _start(work: Callable[..., None] | bytes, gpus: Sequence[str], started: Any) -> None:
     global _work
     _work = work
+    if gpus:
+        with started.get_lock():
+            os.environ["CUDA_VISIBLE_DEVICES"] = gpus[started.value % len(gpus)]
+            started.value += 1
     torch.set_num_threads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
 def _run(task: tuple) -> None:
-    _work(*task)
+    global _work
+    if isinstance(_work, bytes):  # loaded only now that the GPU is chosen, and an error can reach the parent
+        _work = pickle.loads(_work)
+        threadpool_limits(1, "blas")
+    _work(*task)  # type: ignore[operator]
 
 
 def _end_with_parent() -> None:
