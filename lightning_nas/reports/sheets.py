@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Iterable
+from textwrap import indent
 from typing import NamedTuple
+
+from tabulate import tabulate
 
 from lightning_nas.reports.measures import ACCURACIES, Measure
 from lightning_nas.reports.methods import Method
@@ -163,14 +166,11 @@ def failures_sheet(records: list[Record]) -> Sheet:
 
 def sheet_text(sheet: Sheet) -> str:
     """Aligned columns, for a terminal."""
-    lines = [{heading: heading for heading in sheet.rows[0]}, *sheet.rows]
-    columns = []
-    for heading in sheet.rows[0]:
-        cells = [printable(line[heading]) for line in lines]
-        align, width = str.ljust if heading in sheet.words else str.rjust, max(map(len, cells))
-        columns.append([align(cell, width) for cell in cells])
-    body = [f"  {'  '.join(cells)}".rstrip() for cells in zip(*columns, strict=True)]
-    return "\n".join(filter(None, [printable(sheet.title), *body, sheet.note]))
+    headings = list(sheet.rows[0])
+    cells = [[printable(row[heading]) for heading in headings] for row in sheet.rows]
+    alignments = ["left" if heading in sheet.words else "right" for heading in headings]
+    table = tabulate(cells, headings, "plain", colalign=alignments, disable_numparse=True)
+    return "\n".join(filter(None, [printable(sheet.title), indent(table.lstrip("\n"), "  "), sheet.note]))
 
 
 def printable(text: str) -> str:

@@ -1,14 +1,12 @@
 """Fetching and importing NAS-Bench-101 when its table is first needed."""
 
-import hashlib
-from http.client import HTTPException
+import shutil
 from pathlib import Path
-from urllib.request import urlopen
 
+import pooch
 from filelock import FileLock
-from tqdm import tqdm
 
-from lightning_nas.errors import UserError, require
+from lightning_nas.errors import UserError
 from lightning_nas.tables.importing import import_tables
 
 URL = "https://storage.googleapis.com/nasbench/nasbench_only108.tfrecord"
@@ -21,31 +19,20 @@ def download_nasbench101(table: Path) -> None:
     with FileLock(table.with_suffix(".lock")):
         if table.exists():
             return
-        # A fixed name, so that the next attempt overwrites whatever a killed one left.
-        records = table.with_name("download.tfrecord")
+        scratch = table.with_suffix(".download")  # a fixed name, so that what a killed attempt left goes too
         try:
-            _fetch(records)
-            import_tables(records)
+            import_tables(_fetch(scratch))
         finally:
-            records.unlink(missing_ok=True)
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _fetch(path: Path) -> None:
-    remedy = "Try again, or fetch that file another way and run `lightning-nas import FILE`."
-    digest = hashlib.sha256()
+def _fetch(folder: Path) -> Path:
+    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=2**20, timeout=60)
     try:
-        with (
-            urlopen(URL, timeout=60) as response,
-            path.open("wb") as file,
-            tqdm(desc="Downloading NAS-Bench-101", total=response.length, unit="B", unit_scale=True) as bar,
-        ):
-            while block := response.read(1 << 20):
-                file.write(block)
-                digest.update(block)
-                bar.update(len(block))
-    except (OSError, HTTPException) as error:
-        raise UserError(f"NAS-Bench-101 could not be downloaded from {URL} ({error}). {remedy}") from error
-    require(
-        digest.hexdigest() == SHA256,
-        f"The download of {URL} is truncated or damaged: its SHA-256 checksum is wrong. {remedy}",
-    )
+        return Path(pooch.retrieve(URL, SHA256, path=folder, downloader=downloader))
+    except (OSError, ValueError) as error:
+        cause = error if isinstance(error, OSError) else "its SHA-256 checksum is wrong"
+        raise UserError(
+            f"NAS-Bench-101 could not be downloaded from {URL} ({cause}). "
+            "Try again, or fetch that file another way and run `lightning-nas import FILE`."
+        ) from error

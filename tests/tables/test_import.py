@@ -169,7 +169,7 @@ def test_two_processes_download_once(server, home):
     [
         (404, lambda data: data, "could not be downloaded.*404"),
         (200, lambda data: flipped(data, 99), "checksum is wrong"),
-        (200, lambda data: data[:99], "truncated"),
+        (200, lambda data: data[:99], "could not be downloaded.*IncompleteRead"),
     ],
 )
 def test_a_failed_download_leaves_nothing(server, home, status, spoil, message):
