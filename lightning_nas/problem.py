@@ -119,7 +119,8 @@ class Problem:
                 return found[:count]
             if len(drawn) > 50_000:
                 break
-        nearby = self.rng.permutation(self.space.neighbours(np.vstack([self.smallest, self.history.genomes])))
+        allowed = np.vstack([self.smallest, self.history.genomes, self.pending])
+        nearby = self.rng.permutation(self.space.neighbours(allowed))
         return self.unknown(np.vstack([found, self.smallest, nearby]))[:count]
 
     def mutate(self, parents: Genomes, one_gene: bool = False) -> Genomes:

@@ -14,10 +14,11 @@ from lightning_nas.distributed.launchers import default_run_dir
 from lightning_nas.engine.module import DEFAULT_SEARCHER, SearchModule
 from lightning_nas.engine.trainer import SearchTrainer
 from lightning_nas.errors import UserError, require, trainer_mistake
+from lightning_nas.searchers.asynchronous import AsynchronousSearcher
 from lightning_nas.storage.run_folder import RunFolder, newest_run, read_manifest
 from lightning_nas.training.quiet import quiet_lightning
 
-BATCH_SIZE = "model.searcher.init_args.batch_size"
+SEARCHER = "model.searcher.init_args"
 FLIP = "data.init_args.flip"
 
 
@@ -75,7 +76,7 @@ class FitCommand(LightningCLI):
             raise trainer_mistake(error) from error
 
     def fit(self) -> None:
-        self._fix_batch_size()
+        self._write_down_pace()
         self._keep_mirroring()
         # A saved config says what was searched, not where: a copy of the folder must not lead back here.
         self.config.ckpt_path = self.config.run_dir = self.config.trainer.default_root_dir = None
@@ -105,21 +106,29 @@ class FitCommand(LightningCLI):
             raise UserError(f"{run_dir or logs} has no run to continue. Leave out --ckpt_path to start one.")
         return RunFolder(run_dir or default_run_dir(logs))
 
-    def _fix_batch_size(self) -> None:
-        """Write down a batch size that follows the device count, so that the run continues on any."""
-        if BATCH_SIZE in self.config and self.config[BATCH_SIZE] is None:
-            stored = read_manifest(self.folder.manifest).get("config", {}).get("model.searcher.batch_size")
-            self.config[BATCH_SIZE] = stored or self.trainer.world_size
-            self.model.searcher.batch_size = self.config[BATCH_SIZE]  # type: ignore[attr-defined]
+    def _write_down_pace(self) -> None:
+        """Save the settings that follow the device count, so that the run continues on any."""
+        searcher, devices = self.model.searcher, self.trainer.world_size
+        pace = {"batch_size": devices}
+        if isinstance(searcher, AsynchronousSearcher) and f"{SEARCHER}.lag" in self.config:
+            pace = searcher.pace(devices)._asdict()
+        for name, default in pace.items():
+            if self.config.get(key := f"{SEARCHER}.{name}", False) is None:
+                stored = self._stored_config()
+                self.config[key] = stored.get(f"model.searcher.{name}") if stored else default
+                setattr(searcher, name, self.config[key])
 
     def _keep_mirroring(self) -> None:
         """A run that has mirrored its images goes on doing so, unless the config says otherwise."""
-        data = self.datamodule
         # Other ranks cannot read the run folder, so a run on several is asked for the setting.
-        if isinstance(data, Images) and self.config.get(FLIP, False) is None and self.trainer.world_size == 1:
-            stored = read_manifest(self.folder.manifest).get("config", {})
-            if stored.get("data.flip") and self.folder.trials.read():
-                self.config[FLIP] = data.flip = True
+        unset = self.config.get(FLIP, False) is None and self.trainer.world_size == 1
+        if unset and isinstance(self.datamodule, Images) and self._stored_config().get("data.flip"):
+            self.config[FLIP] = self.datamodule.flip = True
+
+    def _stored_config(self) -> dict[str, Any]:
+        """The settings of the trials in the run folder, by dotted name."""
+        has_trials = self.trainer.is_global_zero and self.folder.trials.read()
+        return read_manifest(self.folder.manifest).get("config", {}) if has_trials else {}
 
 
 def main(arguments: list[str]) -> None:

@@ -1,17 +1,17 @@
 """The fit loop of the ranks that only evaluate."""
 
 import signal
-from collections.abc import Callable
+import time
 from contextlib import suppress
 from typing import Any
 
 from pytorch_lightning.loops import _FitLoop
 
 from lightning_nas.distributed.heartbeat import Heartbeat, Stop
-from lightning_nas.distributed.job_queue import JobQueue
+from lightning_nas.distributed.job_queue import POLL_SECONDS, JobQueue
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.stopping import noting_signals
-from lightning_nas.engine.trials import Job, Trial, run_job
+from lightning_nas.engine.trials import Job
 from lightning_nas.errors import Interrupted, require
 from lightning_nas.storage.settings import first_change
 
@@ -34,19 +34,19 @@ class EvaluationLoop(_FitLoop):
             self._work()
 
     def _work(self) -> None:
-        messages = self.queue.messages()
-        change = first_change(next(messages, {}), self._shared_settings())
-        require(
-            not change, f"Rank {self.queue.rank} differs from rank 0: {change}. Give all the same config."
-        )
-        for rows in messages:
-            with self.queue.sending() as send:
-                self._evaluate([Job.from_row(*row) for row in rows], send)
-
-    def _evaluate(self, jobs: list[Job], report: Callable[[Trial], None]) -> None:
+        queue, module = self.queue, self.module
+        change = first_change(queue.settings() or {}, self._shared_settings())
+        require(not change, f"Rank {queue.rank} differs from rank 0: {change}. Give all the same config.")
+        queue.join()
         with suppress(Interrupted):
-            for position in self.queue.claims(len(jobs)):
-                report(run_job(jobs[position], self.module.evaluator, self.module.seed, self.queue.rank))
+            while not (queue.closed or self.heartbeat.gone):
+                if row := queue.claim():
+                    queue.send(module.run_job(Job.from_row(*row), module.seed, queue.rank)._asdict())
+                else:
+                    time.sleep(POLL_SECONDS)
+        queue.send(None)
+        while not self.heartbeat.gone:  # rank 0 may still fail, and all ranks then end alike
+            time.sleep(POLL_SECONDS)
 
     def _own_stop(self) -> Stop | None:
         return Stop(self._signals[0].name, 128 + self._signals[0]) if self._signals else None

@@ -1,6 +1,7 @@
 """The search as a LightningModule: what is searched, how, and for how long."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from torch import Tensor, nn
 
 from lightning_nas.data import Images, make_ready, task_of
 from lightning_nas.engine.budget import Budget
-from lightning_nas.engine.limits import Limits
-from lightning_nas.engine.trials import Trial
+from lightning_nas.engine.limits import LimitChecker, Limits
+from lightning_nas.engine.trials import Job, Trial, run_job
 from lightning_nas.errors import require
 from lightning_nas.evaluators import Evaluator, Naswt, TableLookup
 from lightning_nas.problem import Cost
@@ -76,7 +77,7 @@ class SearchModule(LightningModule):
         self.seed = int(seed)
         # Lightning wants something to optimise. Candidates are never children, or DDP would wrap them.
         self.anchor = nn.Parameter(torch.zeros(()))
-        self.generation_metrics: dict[str, float] = {}
+        self.epoch_metrics: dict[str, float] = {}
 
     def prepare(self, data: LightningDataModule | None, runner: Runner) -> None:
         """Load tables and images, and raise `UserError` for whatever would go wrong later."""
@@ -120,6 +121,24 @@ class SearchModule(LightningModule):
     @property
     def _is_limited(self) -> bool:
         return bool(self.limits.params or self.limits.flops or self.limits.latency_ms)
+
+    @property
+    def thinks_with_torch(self) -> bool:
+        """Whether proposing runs networks. They would share random numbers with a training beside them."""
+        measures_latency = self.limits.latency_ms or self.minimize == "latency_ms"
+        return bool(self.searcher.uses_torch or self.scorer or measures_latency)
+
+    def run_job(self, job: Job, seed: int, rank: int = 0) -> Trial:
+        """Evaluate on this rank. Beside a training, measuring the latency too costs little."""
+        trains = self.evaluator.needs_images and job.epochs > 0
+        trial = run_job(job, self.evaluator, seed, rank)
+        if trains and not trial.error and "latency_ms" not in trial.measures:
+            with suppress(Exception):  # nothing depends on this figure, so it must not cost the training
+                latency = LimitChecker(self.limits, self.space, self.task).latency(
+                    np.array(job.architecture.genes)
+                )
+                return trial._replace(measures={**trial.measures, "latency_ms": latency})
+        return trial
 
     @property
     def truth_source(self) -> str | None:
@@ -182,10 +201,10 @@ class SearchModule(LightningModule):
         return facts
 
     def training_step(self, batch: Any, batch_index: int) -> Tensor:
-        """The one step of a generation, which shows its metrics to callbacks such as EarlyStopping."""
-        # `self.log` would build a metric object for each, which takes longer than a generation on a table.
+        """The one step of an epoch, which shows its metrics to callbacks such as EarlyStopping."""
+        # `self.log` would build a metric object for each, which takes longer than an epoch on a table.
         self.trainer.callback_metrics.update(
-            {name: torch.tensor(value) for name, value in self.generation_metrics.items()}
+            {name: torch.tensor(value) for name, value in self.epoch_metrics.items()}
         )
         return self.anchor * 0
 

@@ -2,28 +2,33 @@
 
 import copy
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import torch
 
-from lightning_nas.engine.generation import Generation, Paid
+from lightning_nas.engine.failures import Failures
+from lightning_nas.engine.generation import Generation, Planner
 from lightning_nas.engine.limits import LimitChecker
 from lightning_nas.engine.module import SearchModule
-from lightning_nas.engine.naswt_scores import Scores
-from lightning_nas.engine.trials import FAILURES_IN_A_ROW, Job, Trial, run_job, stops_a_search, with_measures
+from lightning_nas.engine.naswt_scores import NaswtScores
+from lightning_nas.engine.proposals import Proposals
+from lightning_nas.engine.trials import Job, Trial, known_measures, with_measures
 from lightning_nas.engine.winner import fitter
 from lightning_nas.errors import Interrupted, UserError
 from lightning_nas.problem import Problem
-from lightning_nas.spaces import Genomes
+from lightning_nas.searchers.asynchronous import AsynchronousSearcher
 
 FREE_PROPOSALS_IN_A_ROW = 10_000
 
 
 class Search:
-    """Stored trials are continued by asking the searcher again and answering from them.
+    """The searcher is asked whenever at most `lag` jobs are pending, and is otherwise told the oldest.
+
+    So the order in which trials finish never matters. Stored trials are continued by asking the searcher
+    again, and answering from them.
 
     Args:
         module: The prepared settings. Its searcher is copied, so one module serves many searches.
@@ -38,7 +43,7 @@ class Search:
         self.module = module
         self.budget = module.budget
         self.limit_checker = LimitChecker(module.limits, module.space, module.task)
-        self.scores = Scores(module.scorer, seed) if module.scorer else None
+        self.scores = NaswtScores(module.scorer, seed) if module.scorer else None
         self.problem = Problem(
             module.space,
             seed,
@@ -51,48 +56,56 @@ class Search:
             merge_equivalent=module.merge_equivalent,
             devices=devices,
             minimize=module.minimize,
-            latencies=lambda genomes: self.limit_checker.estimated_latency(genomes),
+            latencies=self.limit_checker.estimated_latency,
         )
         if self.limit_checker.active:
             self.problem.smallest = self.limit_checker.smallest()
         self.searcher = copy.deepcopy(module.searcher)
         self.searcher.setup(self.problem)
+        self.lag = self.searcher.pace(devices).lag if isinstance(self.searcher, AsynchronousSearcher) else 0
 
         self.trials: dict[int, Trial] = {}
+        self.seen: list[Trial] = []
+        """The trials that the searcher has been told, in the order of its history."""
         self.cost_seconds = 0.0
         self.fittest: Trial | None = None
         """The highest result of a full evaluation. The searcher may name another as the winner."""
+        self.forecasts: dict[int, float] = {}
+        """What a surrogate predicted for a trial, by its index."""
         self.listeners: list[Callable[[Trial], None]] = []
         self.winners: list[int | None] = []
-        self.generation: Generation | None = None
         self.stop_reason: str | None = None
         self.interrupted = False
         """Whether a signal or a fault stopped it."""
 
         self._track_winners = track_winners
         self._started = time.monotonic()
-        self._paid: Paid = {}
-        self.seen: list[Trial] = []  # the trials behind the history's rows
-        self._failures: list[Trial] = []
+        self._proposals = Proposals(self.searcher)
+        self._planner = Planner(self.problem, self.limit_checker)
+        self._pending: deque[Generation] = deque()
+        self._searcher_waits = False
         self._free_proposals = 0
-        self._batches: list[Genomes] = []
-        self._batches_used = 0
-        self._rng_state = self.problem.rng.bit_generator.state
+        self._failures = Failures()
+        self._restored: list[int] = []
 
     def restore(
         self, trials: Iterable[Trial], state: dict[str, Any] | None = None, elapsed: float = 0
     ) -> None:
         """Take up stored trials. A checkpoint's `state` spares asking a costly searcher again."""
-        for trial in self._measured(list(trials)):
+        module, latencies = self.module, self.limit_checker.latencies
+        stored = with_measures(
+            list(trials), module.space, module.task if module.knows_sizes else None, latencies
+        )
+        for trial in stored:
             self._count(trial)
+        self._planner.restore(stored)
+        self._restored = sorted(self.trials)
         self._started = time.monotonic() - elapsed
-        if state and state["batch_sizes"] and self.searcher.pure_ask:
-            self._batches = [batch.numpy() for batch in state["genomes"].split(state["batch_sizes"])]
-            self.problem.rng.bit_generator.state = self._rng_state = state["rng"]
+        if state:
+            self._proposals.load_state_dict(state)
 
     def state_dict(self) -> dict[str, Any]:
-        genomes = torch.from_numpy(np.vstack([self.searcher.finished(), *self._batches]))
-        return {"genomes": genomes, "batch_sizes": list(map(len, self._batches)), "rng": self._rng_state}
+        return self._proposals.state_dict()
 
     @property
     def elapsed(self) -> float:
@@ -109,59 +122,52 @@ class Search:
         for name, share in self.budget_shares().items():
             if share >= 1:
                 self.stop_reason = self.stop_reason or f"budget.{name} is used up"
-        return self.stop_reason is None and len(self._failures) < FAILURES_IN_A_ROW
+        return self.stop_reason is None and not self._failures.too_many
 
     def can_win(self, trial: Trial) -> bool:
         return trial.fitness is not None and trial.epochs == self.problem.schedules[-1]
 
-    def propose(self) -> list[Job]:
-        """The next jobs, all of one generation. There are none once the search is over."""
-        while len(self.seen) < len(self.trials) or self.can_pay():
-            if self.generation is None:
-                self.generation = self._next_generation()
-                if self.generation is None:
-                    break
-            if jobs := [job for job in self.generation.jobs if job.number not in self.trials]:
-                affordable = [job for job in jobs if job.number < (self.budget.evaluations or np.inf)]
-                return affordable if self.can_pay() else []
-            self._learn(self.generation.jobs)
-            self.searcher.tell(self.generation.genomes, self.generation.fitness(self.trials))
-            self.generation = None
-        return []
+    def step(self) -> list[Job] | None:
+        """Ask or tell the searcher once, and give any new jobs. None if neither can be done yet, or ever."""
+        if self._may_ask():
+            return self._ask()
+        if self._pending and all(job.number in self.trials for job in self._pending[0].jobs):
+            generation = self._pending.popleft()
+            self._learn(generation.jobs)
+            self.searcher.tell(generation.genomes, generation.fitness(self.trials))
+            self._searcher_waits = False
+            return []
+        return None
 
     def record(self, trial: Trial) -> None:
-        if self.module.minimize == "latency_ms":
-            self.limit_checker.latency(np.array(self.problem.space.parse(trial.architecture).genes))
-        [trial] = self._measured([trial])
         self._count(trial)
-        if len(self._failures) < FAILURES_IN_A_ROW:
-            self._failures = [*self._failures, trial] if trial.error else []
+        self._failures.add(trial)
         for listener in self.listeners:
             listener(trial)
 
     def run(self) -> Trial | None:
         """Do all of the search in this process, and return the winner."""
-        evaluator = self.module.evaluator
         self.module.runner.should_stop = self.out_of_time
         with suppress(Interrupted):
-            while jobs := self.propose():
+            while (jobs := self.step()) is not None:
                 for job in jobs:
                     if self.can_pay():
-                        self.record(run_job(job, evaluator, self.problem.seed))
+                        self.record(self.module.run_job(job, self.problem.seed))
         return self.finish()
 
     def finish(self) -> Trial | None:
-        """Learn from what is left of a batch that was cut short, and name the winner."""
+        """Learn from the trials that the searcher was not told, and name the winner."""
         seen = {trial.index for trial in self.seen}
         left = [self.trials[index] for index in sorted(self.trials.keys() - seen)]
         self._learn(
             Job(trial.index, self.problem.space.parse(trial.architecture), trial.epochs) for trial in left
         )
         self.can_pay()
-        if stops_a_search(len(self._failures), len(self.trials)):
-            first = min(self._failures)
+        if failures := self._failures.fatal(earlier_trials=len(self._restored)):
+            first, ranks = min(failures), {trial.rank for trial in failures}
+            where = f" on rank {first.rank}" if len(ranks) == 1 < self.problem.devices else ""
             raise UserError(
-                f"{len(self._failures)} evaluations failed in a row, so the search stopped. Mend the cause "
+                f"{len(failures)} evaluations failed in a row{where}, so the search stopped. Mend the cause "
                 "and continue the run, which tries them again. "
                 f"The first was {first.architecture}: {first.error}",
             )
@@ -171,42 +177,68 @@ class Search:
         position = self.searcher.best()
         return None if position is None else self.seen[position]
 
-    def _measured(self, trials: list[Trial]) -> list[Trial]:
-        task = self.module.task if self.module.knows_sizes else None
-        return with_measures(trials, self.module.space, task, self.limit_checker.latencies)
-
     def _count(self, trial: Trial) -> None:
         self.trials[trial.index] = trial
         self.cost_seconds += trial.cost_seconds
+        if "latency_ms" in trial.measures:
+            self.limit_checker.latencies.setdefault(trial.architecture, trial.measures["latency_ms"])
         if self.can_win(trial):
             self.fittest = fitter(self.fittest, trial, self.module.space, self.module.task)
 
-    def _next_generation(self) -> Generation | None:
-        if self._free_proposals >= FREE_PROPOSALS_IN_A_ROW:
-            self.stop_reason = "the searcher proposes nothing new"
-            return None
-        genomes = self._ask()
-        if not len(genomes):
-            self.stop_reason = "the searcher has finished"
-            return None
-        generation = Generation(genomes, self.searcher.epochs(genomes))
-        generation.plan(self.problem, self.limit_checker, self._paid, self.trials)
-        self._free_proposals = 0 if generation.jobs else self._free_proposals + len(genomes)
-        if self.scores and generation.jobs:
-            generation.jobs[0] = generation.jobs[0]._replace(scoring_seconds=self.scores.settle())
-        return generation
+    def _may_ask(self) -> bool:
+        planned = self._planner.job_count
+        if self._searcher_waits or planned - len(self.seen) > self.lag:
+            return False
+        if self._pending and not self._pending[0].jobs:  # its answers are there, so it is told first
+            return False
+        replaying = bool(self._restored) and planned <= self._restored[-1]
+        return replaying or (planned < (self.budget.evaluations or np.inf) and self.can_pay())
 
-    def _ask(self) -> Genomes:
-        if not self.searcher.pure_ask:
-            return np.asarray(self.searcher.ask())
-        if self._batches_used == len(self._batches):
-            genomes = np.asarray(self.searcher.ask())
-            if not len(genomes):
-                return genomes
-            self._batches.append(genomes)
-            self._rng_state = self.problem.rng.bit_generator.state
-        self._batches_used += 1
-        return self._batches[self._batches_used - 1]
+    def _ask(self) -> list[Job]:
+        if self._free_proposals >= FREE_PROPOSALS_IN_A_ROW:
+            return self._wait_or_stop("the searcher proposes nothing new")
+        pending = [job.architecture.genes for generation in self._pending for job in generation.jobs]
+        self.problem.pending = np.array(pending) if pending else self.searcher.finished()
+        genomes, predicted = self._proposals.next_batch()
+        if not len(genomes):
+            return self._wait_or_stop("the searcher has finished")
+
+        epochs = self.searcher.epochs(genomes)
+        parts = [slice(row, row + 1) for row in range(len(genomes))] if self.lag else [slice(None)]
+        generations = [self._planner.plan(genomes[part], epochs[part]) for part in parts]
+        self._pending += generations
+        if predicted is not None:
+            answers = [index for generation in generations for index in generation.answers]
+            self.forecasts |= {
+                i: value for i, value in zip(answers, predicted, strict=False) if i is not None
+            }
+        jobs = [job for generation in generations for job in generation.jobs]
+        self._free_proposals = 0 if jobs else self._free_proposals + len(genomes)
+        return self._unpaid(jobs) if jobs else []
+
+    def _wait_or_stop(self, reason: str) -> list[Job]:
+        """A searcher with nothing to propose is asked again once it has been told more."""
+        self._searcher_waits = True
+        if not self._pending:
+            self.stop_reason = self.stop_reason or reason
+        return []
+
+    def _unpaid(self, jobs: list[Job]) -> list[Job]:
+        """Those that the budget allows and no trial answers yet, with what is known before evaluating."""
+        if self.scores:
+            jobs[0] = jobs[0]._replace(scoring_seconds=self.scores.settle())
+        jobs = [job for job in jobs if job.number < (self.budget.evaluations or np.inf)]
+        if self.module.minimize == "latency_ms":  # also for stored trials, as estimates learn from them
+            for job in jobs:
+                self.limit_checker.latency(np.array(job.architecture.genes))
+        jobs = [job for job in jobs if job.number not in self.trials]
+        if not jobs or not self.can_pay():
+            return []
+        task = self.module.task if self.module.knows_sizes else None
+        measures = known_measures(
+            [job.architecture for job in jobs], self.module.space, task, self.limit_checker.latencies
+        )
+        return [job._replace(measures=known) for job, known in zip(jobs, measures, strict=True)]
 
     def _learn(self, jobs: Iterable[Job]) -> None:
         for job in jobs:

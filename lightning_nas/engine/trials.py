@@ -9,11 +9,9 @@ import numpy as np
 import torch
 
 from lightning_nas.errors import Interrupted
-from lightning_nas.evaluators import Evaluator
+from lightning_nas.evaluators import Evaluator, Result
 from lightning_nas.spaces import Architecture, Space
 from lightning_nas.task import Task
-
-FAILURES_IN_A_ROW = 10
 
 
 class Job(NamedTuple):
@@ -22,6 +20,8 @@ class Job(NamedTuple):
     epochs: int
     scoring_seconds: float = 0.0
     """Time spent on training-free scores to propose it."""
+    measures: Mapping[str, float] = {}
+    """Those that are known before it is evaluated."""
 
     def row(self) -> list[Any]:
         """What `from_row` takes, in a form that JSON can carry."""
@@ -55,6 +55,9 @@ class Trial(NamedTuple):
             raise TypeError("its index, epochs, cost_seconds or fitness is not a number")
         return trial._replace(measures=dict(trial.measures), losses=tuple(trial.losses))
 
+    def __hash__(self) -> int:
+        return hash((self.index, self.architecture))  # `measures` has no hash
+
     def measure(self, name: str) -> float | None:
         """The fitness or one of `measures`. None if this trial lacks it."""
         return self.fitness if name == "fitness" else self.measures.get(name)
@@ -65,52 +68,47 @@ class Trial(NamedTuple):
         return -math.inf if self.fitness is None else self.fitness
 
 
+def known_measures(
+    architectures: Sequence[Architecture], space: Space, task: Task | None, latencies: Mapping[str, float]
+) -> list[dict[str, float]]:
+    """What needs no evaluation: the sizes if the task is known, and the latencies that were measured."""
+    measures: list[dict[str, float]] = [{} for _ in architectures]
+    if task and architectures:
+        sizes = space.sizes(np.array([architecture.genes for architecture in architectures]), task)
+        measures = [{"params": params, "flops": flops} for params, flops in sizes.tolist()]
+    for known, architecture in zip(measures, architectures, strict=True):
+        if architecture.text in latencies:
+            known["latency_ms"] = latencies[architecture.text]
+    return measures
+
+
 def with_measures(
     trials: Sequence[Trial], space: Space, task: Task | None, latencies: Mapping[str, float]
 ) -> list[Trial]:
-    """Add the sizes (if the task is known) and latencies that trials lack, as those of format 1 do."""
-    known: list[dict[str, float]] = [{} for _ in trials]
-    if task and (unsized := [row for row, trial in enumerate(trials) if "params" not in trial.measures]):
-        genomes = np.array([space.parse(trials[row].architecture).genes for row in unsized])
-        for row, (params, flops) in zip(unsized, space.sizes(genomes, task).tolist(), strict=True):
-            known[row] |= {"params": params, "flops": flops}
-    for measures, trial in zip(known, trials, strict=True):
-        if trial.architecture in latencies:
-            measures["latency_ms"] = latencies[trial.architecture]
-        measures |= trial.measures
-    return [trial._replace(measures=measures) for trial, measures in zip(trials, known, strict=True)]
-
-
-def stops_a_search(final_failures: int, trials: int) -> bool:
-    """Whether so many failures at the end mean that the fault is not the candidates'."""
-    return final_failures >= FAILURES_IN_A_ROW or 0 < final_failures == trials
+    """Fill in the measures of the trials that have none, as those of format 1."""
+    bare = [trial for trial in trials if not trial.measures]
+    known = known_measures([space.parse(trial.architecture) for trial in bare], space, task, latencies)
+    filled = iter(known)
+    return [trial if trial.measures else trial._replace(measures=next(filled)) for trial in trials]
 
 
 def run_job(job: Job, evaluator: Evaluator, seed: int, rank: int = 0) -> Trial:
     started = time.perf_counter()
-    fitness = cost = error = None
-    measures, losses = {}, ()
+    trial = Trial(job.number, job.architecture.text, "ok", None, job.epochs, 0.0, None, rank, job.measures)
+    cost = None
     try:
         fitness, cost = result = evaluator.evaluate(job.architecture, job.epochs, seed)
-        measures = {name: float(value) for name, value in result.measures.items()}
-        losses = tuple(map(float, result.losses))
-        fitness = float(fitness) if fitness is not None and math.isfinite(fitness) else None
+        result = result if isinstance(result, Result) else Result(fitness, cost)
+        trial = trial._replace(
+            fitness=float(fitness) if fitness is not None and math.isfinite(fitness) else None,
+            measures={name: float(value) for name, value in result.measures.items()} | dict(job.measures),
+            losses=tuple(map(float, result.losses)),
+        )
     except Exception as exception:
-        fitness, error = None, f"{type(exception).__name__}: {exception}"
-    if error:
+        trial = trial._replace(status="failed", error=f"{type(exception).__name__}: {exception}")
+    if trial.error:
         if evaluator.runner.should_stop():  # the same signal may have killed a loader's worker
             raise Interrupted
         torch.cuda.empty_cache()  # only here is the exception gone, and with it the network
-    cost = (time.perf_counter() - started if cost is None else float(cost)) + job.scoring_seconds
-    return Trial(
-        job.number,
-        str(job.architecture),
-        "failed" if error else "ok",
-        fitness,
-        job.epochs,
-        cost,
-        error,
-        rank,
-        measures,
-        losses,
-    )
+    seconds = time.perf_counter() - started if cost is None else float(cost)
+    return trial._replace(cost_seconds=seconds + job.scoring_seconds)

@@ -26,6 +26,8 @@ class Searcher(ABC):
     start: Start = "random"
     pure_ask: ClassVar[bool] = False
     """Set if only `tell` changes the searcher, and draws nothing. A checkpoint then spares the asking."""
+    uses_torch = True
+    """Clear it if `ask` and `tell` run no torch code. With a lag, they then run while rank 0 evaluates."""
     predicted: np.ndarray | None = None
     """A surrogate's opinion of the last batch, for reports."""
 

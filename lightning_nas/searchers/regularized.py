@@ -3,22 +3,27 @@
 import numpy as np
 
 from lightning_nas.errors import require_positive
-from lightning_nas.searchers.base import Searcher, Start
+from lightning_nas.searchers.asynchronous import AsynchronousSearcher
+from lightning_nas.searchers.base import Start
 from lightning_nas.searchers.population import Population
 from lightning_nas.spaces import Genomes
 
 TRIES = 20
 
 
-class RegularizedEvolution(Searcher):
+class RegularizedEvolution(AsynchronousSearcher):
     """Change one gene of the best of a sample, and let the oldest individual die.
 
     Args:
         population_size: Individuals in the population.
         sample_size: Individuals in each tournament.
-        batch_size: Children proposed at once. By default one for each device.
+        batch_size: Children proposed at once. By default one for every four devices.
         start: How the first population is chosen.
+        lag: How many of the latest results a proposal may go without. By default it follows the number of
+            devices, or is 0 (whole batches) if batch_size is given.
     """
+
+    uses_torch = False
 
     def __init__(
         self,
@@ -26,18 +31,18 @@ class RegularizedEvolution(Searcher):
         sample_size: int = 5,
         batch_size: int | None = None,
         start: Start = "random",
+        lag: int | None = None,
     ) -> None:
-        super().__init__(start)
-        require_positive(population_size=population_size, sample_size=sample_size, batch_size=batch_size)
+        super().__init__(batch_size, lag, start)
+        require_positive(population_size=population_size, sample_size=sample_size)
         self.population_size = population_size
         self.sample_size = sample_size
-        self.batch_size = batch_size
         self.population: Population | None = None
 
     def ask(self) -> Genomes:
         if self.population is None:
-            return self.first(self.population_size)
-        count = self.batch_size or self.problem.devices
+            return self.starters(self.population_size)
+        count = self.count
         children = self.population.tournament(TRIES * count, self.sample_size, self.problem.rng)
         # A known child teaches nothing. Once all near the best are known, take further steps.
         for _ in range(TRIES):

@@ -1,6 +1,5 @@
 """An append-only file of JSON lines that survives a kill at any moment."""
 
-import itertools
 import json
 import os
 import time
@@ -8,7 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from lightning_nas.engine.trials import Trial, stops_a_search
+from lightning_nas.engine.failures import Failures
+from lightning_nas.engine.trials import Trial
 from lightning_nas.errors import UserError
 from lightning_nas.storage.files import replacing
 
@@ -36,22 +36,24 @@ class Journal:
 
     def trials(self) -> list[Trial]:
         """The trials in this journal, by index."""
-        try:
-            return sorted(Trial.from_record(record) for record in self.read())
-        except TypeError as error:
-            raise UserError(f"A line of {self.path} is not a trial ({error}). Delete that line.") from None
+        return sorted(self._as_finished(), key=lambda trial: trial.index)
 
     def set_aside_final_failures(self) -> bool:
-        """Move the failures that stopped a search to a file of their own, so that they are tried again."""
-        records = self.read()
-        failures = len(list(itertools.takewhile(lambda record: record.get("error"), reversed(records))))
-        if not stops_a_search(failures, len(records)):
+        """Move the failures that stopped a search, and any later ones, to a file of their own.
+
+        The search then tries them again.
+        """
+        trials = self._as_finished()
+        if not (fatal := Failures(trials).fatal()):
             return False
-        with closing(Journal(self.path.with_suffix(".retried"))) as retried:
-            for record in records[-failures:]:
-                retried.append(record)
+        retried = [trial for trial in trials[trials.index(fatal[0]) :] if trial.error]
+        with closing(Journal(self.path.with_suffix(".retried"))) as aside:
+            for trial in retried:
+                aside.append(trial._asdict())
         with replacing(self.path) as scratch:
-            scratch.write_text("".join(json.dumps(record) + "\n" for record in records[:-failures]))
+            scratch.write_text(
+                "".join(json.dumps(each._asdict()) + "\n" for each in trials if each not in retried)
+            )
         return True
 
     def append(self, record: dict[str, Any]) -> None:
@@ -68,3 +70,9 @@ class Journal:
         file, self._file = self._file, None
         if file is not None:
             file.close()
+
+    def _as_finished(self) -> list[Trial]:
+        try:
+            return [Trial.from_record(record) for record in self.read()]
+        except (TypeError, ValueError) as error:
+            raise UserError(f"A line of {self.path} is not a trial ({error}). Delete that line.") from None
