@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -30,12 +30,13 @@ class FolderCache:
 
     def __init__(self, root: Path, names: Sequence[str], paths: Sequence[Path]) -> None:
         self.paths = paths
+        self._decoded: dict[Path, np.ndarray] = {}
         self._stem = files.home() / "images" / _digest(os.fsencode(root.resolve()))
         times = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(os.stat, paths)]
         self._state = _digest(repr([names, times]).encode())
 
     def survey(self) -> Survey:
-        return Survey(*self.remembered("survey", None, lambda: Survey.of(self.paths)))
+        return Survey(*self.remembered("survey", None, lambda: Survey.of(self.paths, self._decoded)))
 
     def remembered(self, name: str, inputs: object, work: Callable[[], Sequence]) -> Sequence[np.ndarray]:
         """The arrays that `work` gives for these files and inputs."""
@@ -53,14 +54,15 @@ class FolderCache:
 
         The file has the key on a line, then all pixels, then those moments.
         """
-        path, shape = Path(f"{self._stem}-{view.size}.pixels"), (view.size, view.size, view.channels)
+        path, shape = Path(f"{self._stem}-{view.size}.pixels"), view.shape
         key = f"{self._key([asdict(view), _digest(rows.tobytes())])}\n".encode()
+        decoded, self._decoded = self._decoded, {}
         with suppress(*UNUSABLE):
             return _open_pixels(path, key, len(rows), shape)
         try:
             with _replacing(path) as file:
                 file.write(key)
-                _write_pixels(file, view, [self.paths[row] for row in rows])
+                _write_pixels(file, view, [self.paths[row] for row in rows], decoded)
         except OSError as error:
             raise UserError(
                 f"The decoded images need {len(rows) * math.prod(shape) / 1e6:,.1f} MB in {path.parent}, but "
@@ -88,9 +90,11 @@ def _open_pixels(
         raise
 
 
-def _write_pixels(file: BinaryIO, view: View, paths: Sequence[Path]) -> None:
+def _write_pixels(
+    file: BinaryIO, view: View, paths: Sequence[Path], decoded: Mapping[Path, np.ndarray]
+) -> None:
     def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
-        pixels = view.read(path)
+        pixels = view.read(path, decoded.get(path))
         values = pixels.reshape(-1, view.channels).T.astype(float, order="C")
         return pixels, np.array([values.sum(axis=1), np.vecdot(values, values)]) / view.size**2
 

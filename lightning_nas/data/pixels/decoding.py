@@ -71,7 +71,7 @@ def is_image(path: Path) -> bool:
 def _reading(path: str | Path) -> Iterator[BinaryIO]:
     """Whatever goes wrong with the file becomes a `UserError` that names it."""
     try:
-        with Path(path).open("rb") as file, _without_pillows_limit():
+        with open(path, "rb") as file, _without_pillows_limit():  # noqa: PTH123 (a Path takes longer)
             yield file
     except MemoryError:
         raise

@@ -23,6 +23,7 @@ from lightning_nas.data.pixels.parallel import map_files
 from lightning_nas.data.pixels.view import Pixels, full_value, is_deep, scaled, size_of
 
 SKETCH_SIDE = 128
+MOST_BYTES_KEPT = 2**28
 
 
 class Facts(NamedTuple):
@@ -58,34 +59,44 @@ class Survey(NamedTuple):
     """Equal for the copies of one picture."""
 
     @classmethod
-    def of(cls, paths: Sequence[Path]) -> Self:
-        facts, deep = np.empty(len(paths), FACTS), {}
-        sketches = np.empty((len(paths), *thumbnails.SHAPE), np.uint8)
-        for row, (found, ends, sketch) in enumerate(map_files(_look_at, paths, "Looking at images")):
-            facts[row], sketches[row] = found, sketch
-            if ends is not None:
-                deep[row] = ends
+    def of(cls, paths: Sequence[Path], kept: dict[Path, np.ndarray]) -> Self:
+        """Small, plain images are put into `kept`, because opening them again is most of decoding them."""
+        facts, deep, room = np.empty(len(paths), FACTS), {}, MOST_BYTES_KEPT
+        small = np.empty((len(paths), *thumbnails.SHAPE), np.uint8)
+        for row, look in enumerate(map_files(_look_at, paths, "Looking at images")):
+            facts[row], small[row] = look.facts, look.thumbnail
+            if look.extremes is not None:
+                deep[row] = look.extremes
+            if look.whole is not None and (room := room - look.whole.nbytes) > 0:
+                kept[paths[row]] = look.whole
         table = np.full((len(paths), max(map(len, deep.values()), default=0), EXTREMES), np.nan)
         for row, ends in deep.items():
             table[row, : len(ends)] = ends
-        return cls(facts, table, find_copies(sketches))
+        return cls(facts, table, find_copies(small))
 
     def rows(self, chosen: np.ndarray) -> Self:
         return type(self)(*(column[chosen] for column in self))
 
 
-def _look_at(path: Path) -> tuple[Facts, np.ndarray | None, np.ndarray]:
+class _Look(NamedTuple):
+    facts: Facts
+    extremes: np.ndarray | None
+    thumbnail: np.ndarray
+    whole: np.ndarray | None
+
+
+def _look_at(path: Path) -> _Look:
     pixels, size = decode(path, SKETCH_SIDE)
-    with path.open("rb") as file:
-        checksum = hashlib.file_digest(file, "sha256").digest()[:16]
     ends = extremes(np.asarray(pixels)) if is_deep(pixels) else None
     sketch = _sketch(pixels, ends)
-    bands = _bands(pixels if isinstance(pixels, np.ndarray) else np.atleast_3d(np.asarray(sketch))[..., :3])
-    visible = visibility(sketch)
-    if not np.isnan(visible[0]):
-        background = Image.new("RGBA", sketch.size, (best_background(visible[None]) or 0,) * 3)
+    values = pixels if isinstance(pixels, np.ndarray) else np.atleast_3d(np.asarray(sketch))[..., :3]
+    checksum = hashlib.sha256(path.read_bytes()).digest()[:16]
+    facts = Facts(checksum, size, _bands(values), ends is not None, visibility(sketch))
+    whole = values if sketch is pixels and sketch.mode != "RGBA" and max(size) <= SKETCH_SIDE else None
+    if sketch.mode == "RGBA":
+        background = Image.new("RGBA", sketch.size, (best_background(facts.visibility[None]) or 0,) * 3)
         sketch = Image.alpha_composite(background, sketch)
-    return Facts(checksum, size, bands, ends is not None, visible), ends, thumbnails.thumbnail(sketch)
+    return _Look(facts, ends, thumbnails.thumbnail(sketch), whole)
 
 
 def _sketch(pixels: Pixels, ends: np.ndarray | None) -> Image.Image:

@@ -42,15 +42,17 @@ class View:
     flip: bool = True
     """Whether training images are mirrored."""
 
-    def read(self, path: str | Path) -> np.ndarray:
-        """Bytes as (row, column, channel)."""
-        pixels = decode(path, max(LEAST_DECODED_SIDE, 2 * self.size)).pixels
+    def read(self, path: str | Path, decoded: Pixels | None = None) -> np.ndarray:
+        """Bytes as (row, column, channel). The file is opened only if it is not `decoded` yet."""
+        pixels = decode(path, max(LEAST_DECODED_SIDE, 2 * self.size)).pixels if decoded is None else decoded
         try:
             return self.of(pixels)
         except UserError as error:
             raise UserError(f"The image {path} {error}") from None
 
     def of(self, pixels: Pixels) -> np.ndarray:
+        if isinstance(pixels, np.ndarray) and pixels.shape == self.shape and not is_deep(pixels):
+            return pixels
         height, width = size_of(pixels)
         rows, columns = (self.span(side, min(height, width), max(height, width)) for side in (height, width))
         if self.value_range is None and is_deep(pixels):
@@ -62,7 +64,7 @@ class View:
         ]
         unchanged = Span(columns.resized, columns.resized)
         layers = [_resized(_stacked(pieces), unchanged, rows) for pieces in zip(*strips, strict=True)]
-        square = np.full((self.size, self.size, self.channels), self.background or 0, np.uint8)
+        square = np.full(self.shape, self.background or 0, np.uint8)
         top, left = (self.size - rows.resized) // 2, (self.size - columns.resized) // 2
         square[top : top + rows.resized, left : left + columns.resized] = np.dstack(
             list(map(np.asarray, layers))
@@ -74,6 +76,10 @@ class View:
         if self.resize == "pad":
             return Span(side, (self.size * side + longer - 1) // longer)
         return Span(shorter if self.resize == "crop" else side, self.size)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.size, self.size, self.channels
 
     @property
     def is_picture(self) -> bool:
