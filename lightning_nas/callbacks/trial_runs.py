@@ -54,7 +54,8 @@ class TrialRuns(SearchCallback):
 def _events(trial: Trial) -> Iterator[Event]:
     now = time.time()
     columns = {name: getattr(trial, name) for name in ("architecture", "epochs", "status")}
-    yield Event(wall_time=now, summary=hparams_pb(columns, trial_id=f"{trial.index:04}"))
+    # TensorBoard averages runs that share an id. Without one it uses their paths, which keeps searches apart.
+    yield Event(wall_time=now, summary=hparams_pb(columns, trial_id=""))
     yield Event(wall_time=now, step=trial.index, summary=_scalars(named_measures(trial)))
     for step, loss in enumerate(trial.losses):
         yield Event(wall_time=now, step=step, summary=_scalars({"loss": loss}))

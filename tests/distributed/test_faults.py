@@ -54,7 +54,7 @@ def assert_continues(fit):
 
 
 def write_at_every_chance():
-    loop.CHECKPOINT_SECONDS = recorder.STAMP_SECONDS = 0
+    loop.CHECKPOINT_SECONDS = recorder.MANIFEST_SECONDS = 0
 
 
 def die_at(operation):

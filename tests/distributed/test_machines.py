@@ -134,7 +134,7 @@ class Threads(Landscape):
 
 class Keys(SearchCallback):
     def on_train_epoch_end(self, trainer, module):
-        print("\nKeys", trainer.fit_loop.contact.store.num_keys())
+        print("\nKeys", trainer.fit_loop.heartbeat.store.num_keys())
 
 
 def test_ranks_share_the_cores_and_leave_no_keys_behind(fit):
