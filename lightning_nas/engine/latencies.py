@@ -12,6 +12,8 @@ from lightning_nas.task import Task
 MEASUREMENTS_TO_SCREEN = 20
 FLOPS_PER_MS = 1e8
 """About what one core does. It is the estimate before anything has been measured."""
+FLOPS_COLUMN = 1
+PRIOR_WEIGHT = 0.1
 
 
 class Latencies:
@@ -54,12 +56,8 @@ class Latencies:
     def estimate(self, genomes: Genomes) -> np.ndarray:
         """Exact for pruned genomes that were asked for. Otherwise every part of a network adds its time."""
         features = self._features(genomes)
-        if not self._asked:
-            return features[:, 1]
-        known, latencies = self._training_set()
-        weights = nnls(known, latencies)[0]
-        fitted = zip(map(tuple, genomes.tolist()), features @ weights, strict=True)
-        return np.array([self._asked.get(genes, estimate) for genes, estimate in fitted])
+        fitted = features @ _fit(*self._training_set()) if self._asked else features[:, FLOPS_COLUMN]
+        return np.array(list(map(self._asked.get, map(tuple, genomes.tolist()), fitted)))
 
     def lowest_likely(self, genomes: Genomes) -> np.ndarray:
         """A linear fit less twice its typical error, or zero while there is too little to fit."""
@@ -77,3 +75,12 @@ class Latencies:
         _, flops = self.space.sizes(genomes, self.task).T
         counts = self.space.graphs(genomes).operation_counts(len(self.space.operations))
         return np.column_stack([np.ones(len(genomes)), flops / FLOPS_PER_MS, counts])
+
+
+def _fit(features: np.ndarray, latencies: np.ndarray) -> np.ndarray:
+    """Non-negative weights with the least relative error. A weak prior gives all of the time to FLOPs."""
+    shares = features / np.maximum(latencies, 1e-9)[:, None]
+    mean_shares, prior_shares = np.diag(shares.mean(axis=0)), np.eye(shares.shape[1])[FLOPS_COLUMN]
+    rows = np.vstack([shares, PRIOR_WEIGHT * mean_shares])
+    weights, _ = nnls(rows, np.r_[np.ones(len(shares)), PRIOR_WEIGHT * prior_shares])
+    return weights

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from threading import current_thread, main_thread
 
 import numpy as np
 import torch
@@ -55,11 +54,9 @@ class Limits:
     def measure_latency(self, network: nn.Module, task: Task) -> float:
         """Milliseconds for one image. The network is moved to `latency_device`."""
         image = torch.randn(1, *task.input_shape, generator=torch.Generator().manual_seed(0))
-        # A user's function may draw random numbers. Other threads must not rewind them under a training.
-        with seeded(0) if self.latency_function and current_thread() is main_thread() else nullcontext():
-            return float(
-                self._function(network.eval().to(self.latency_device), image.to(self.latency_device))
-            )
+        device = self.latency_device
+        with seeded(0) if self.latency_function else nullcontext():  # ours draw no random numbers
+            return float(self._function(network.eval().to(device), image.to(device)))
 
     @property
     def _function(self) -> Callable[[nn.Module, Tensor], float]:

@@ -68,6 +68,11 @@ def _mean(node: Node, x: Tensor, dim: Pair, keepdim: bool = False) -> str:
     return node("ReduceMean", x, torch.tensor(dim).view(-1), keepdims=keepdim)
 
 
+def _resize(node: Node, x: Tensor, size: Pair, mode: str, **options: Any) -> str:
+    _only_if(mode == "bilinear" and not any(options.values()))
+    return node("Resize", x, "", "", torch.tensor([*x.shape[:2], *_pair(size)]), mode="linear")
+
+
 def _linear(node: Node, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> str:
     _only_if(x.ndim == 2)
     return node("Gemm", x, weight, bias, transB=1)
@@ -111,6 +116,7 @@ OPERATIONS: dict[Callable[..., Any], Callable[..., str]] = {
     functional.max_pool2d: _max_pool,
     functional.avg_pool2d: _average_pool,
     functional.adaptive_avg_pool2d: _global_pool,
+    functional.interpolate: _resize,
     functional.linear: _linear,
     functional.hardswish: _elementwise("HardSwish"),
     functional.hardsigmoid: _elementwise("HardSigmoid", alpha=1 / 6),

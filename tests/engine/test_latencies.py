@@ -67,7 +67,14 @@ def test_estimates_learn_what_the_parts_of_a_network_take(journal):
     assert checker.estimated_latency(GENOMES[::2]).tolist() == measured
     estimates = checker.estimated_latency(GENOMES[1::2])
     assert len(journal.read()) == len(measured)
-    assert estimates == pytest.approx([checker.latency(genome) for genome in GENOMES[1::2]], rel=0.01)
+    assert estimates == pytest.approx([checker.latency(genome) for genome in GENOMES[1::2]], rel=0.03)
+
+
+def test_one_measurement_is_scaled_by_flops(journal):
+    checker = checker_of(journal, latency_function=lambda *_: 3)
+    checker.latency(GENOMES[0])
+    _, flops = SPACE.sizes(GENOMES, TASK).T
+    assert checker.estimated_latency(GENOMES) == pytest.approx(3 * flops / flops[0])
 
 
 def test_a_continued_run_estimates_as_it_did_the_first_time(journal):

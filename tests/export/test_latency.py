@@ -14,6 +14,7 @@ from lightning_nas.export.latency import one_thread_session, onnx_runtime_latenc
 from lightning_nas.export.onnx_tracing import network_as_onnx
 from lightning_nas.networks.operations import BUILT_IN
 from lightning_nas.networks.private_generator import PrivateGenerator
+from lightning_nas.networks.resizing import at_resolution
 from lightning_nas.spaces import CellSpace, NasBench101, NatsSize, NatsTopology
 from lightning_nas.task import Task
 
@@ -63,6 +64,10 @@ def test_standard_networks_are_traced_too(name, no_exporter):
     assert_same_output(torchvision.models.get_model(name, num_classes=3), (3, 32, 32))
 
 
+def test_a_network_with_its_own_input_size_is_traced_with_its_resizing(no_exporter):
+    assert_same_output(at_resolution(lambda task: Calls(torch.relu), Task(), 12), (3, 32, 32))
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -71,6 +76,7 @@ def test_standard_networks_are_traced_too(name, no_exporter):
         nn.Conv2d(4, 4, 3, padding="same"),
         nn.AdaptiveAvgPool2d(2),
         nn.Linear(6, 2),
+        nn.Upsample(scale_factor=2, mode="bilinear"),
         zero_a_channel,
         lambda x: torch.add(x, x.relu(), alpha=3),
         lambda x: x.chunk(2, dim=1)[1] * 2,
