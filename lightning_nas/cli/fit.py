@@ -64,9 +64,8 @@ class FitCommand(LightningCLI):
         make_paths_absolute(self.config, self.earlier_folders)
 
     def instantiate_trainer(self, **kwargs: Any) -> Any:
-        self.checkpoint = (
-            None if self.config.ckpt_path in (None, "last") else Path(self.config.ckpt_path).expanduser()
-        )
+        given = self.config.ckpt_path
+        self.checkpoint = Path(given).expanduser() if given and given != "last" else None
         # Only rank 0 touches the folder, which other machines may not see.
         self.folder = rank_zero_only(self._choose_folder)() or RunFolder(logs_folder(self.config.config))
         try:
@@ -95,15 +94,10 @@ class FitCommand(LightningCLI):
     def _choose_folder(self) -> RunFolder:
         run_dir = self.config.run_dir or self.config.trainer.default_root_dir
         logs = logs_folder(self.config.config)
+        if self.config.ckpt_path == "last":
+            return _last_run(run_dir, self.config.config or [], logs)
         if self.checkpoint and not run_dir:
             return RunFolder.of_checkpoint(self.checkpoint)
-        if self.config.ckpt_path == "last":
-            beside_config = [Path(config).parent for config in reversed(self.config.config or [])]
-            places = [RunFolder(run_dir)] if run_dir else [*map(RunFolder, beside_config), newest_run(logs)]
-            for folder in places:
-                if folder and folder.manifest.exists():
-                    return folder
-            raise UserError(f"{run_dir or logs} has no run to continue. Leave out --ckpt_path to start one.")
         return RunFolder(run_dir or default_run_dir(logs))
 
     def _write_down_pace(self) -> None:
@@ -129,6 +123,15 @@ class FitCommand(LightningCLI):
         """The settings of the trials in the run folder, by dotted name."""
         has_trials = self.trainer.is_global_zero and self.folder.trials.read()
         return read_manifest(self.folder.manifest).get("config", {}) if has_trials else {}
+
+
+def _last_run(run_dir: str | None, configs: list[Any], logs: Path) -> RunFolder:
+    """The run that is named, or else the one that holds a given config, or else the newest in `logs`."""
+    beside_configs = [RunFolder(Path(config).parent) for config in reversed(configs)]
+    for folder in [RunFolder(run_dir)] if run_dir else [*beside_configs, newest_run(logs)]:
+        if folder and folder.manifest.exists():
+            return folder
+    raise UserError(f"{run_dir or logs} has no run to continue. Leave out --ckpt_path to start one.")
 
 
 def main(arguments: list[str]) -> None:

@@ -9,6 +9,7 @@ from pytorch_lightning.loops import _FitLoop
 
 from lightning_nas.distributed.heartbeat import Heartbeat, Stop
 from lightning_nas.distributed.job_queue import POLL_SECONDS, JobQueue
+from lightning_nas.engine.identity import identity
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.stopping import noting_signals
 from lightning_nas.engine.trials import Job
@@ -56,4 +57,4 @@ class EvaluationLoop(_FitLoop):
         module = self.module
         measuring = ("model.space", "model.evaluator")
         settings = {name: value for name, value in module.settings.items() if name.startswith(measuring)}
-        return settings | module.identity() | module.task._asdict() | {"seed_everything": module.seed}
+        return settings | identity(module) | module.task._asdict() | {"seed_everything": module.seed}

@@ -1,8 +1,8 @@
 """The search as a LightningModule: what is searched, how, and for how long."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from copy import copy
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -18,23 +18,14 @@ from lightning_nas.evaluators import Evaluator, Naswt, TableLookup
 from lightning_nas.problem import Cost
 from lightning_nas.searchers import GuidedEvolution, Searcher
 from lightning_nas.spaces import Space
-from lightning_nas.storage.settings import (
-    FINGERPRINT,
-    SHAPE,
-    VIEW,
-    first_change,
-    object_settings,
-    outdated_view,
-    shape_text,
-    view_text,
-)
-from lightning_nas.tables import open_table
+from lightning_nas.storage.settings import object_settings
+from lightning_nas.tables import Table, open_table
 from lightning_nas.task import Task
 from lightning_nas.training.runner import Runner
 
 DEFAULT_SEARCHER = GuidedEvolution
 SIGNAL_BATCH_SIZE = 32
-PARTS = ("space", "searcher", "evaluator", "limits", "merge_equivalent", "minimize")
+PARTS = ("space", "searcher", "evaluator", "limits", "merge_equivalent")
 
 
 class SearchModule(LightningModule):
@@ -57,8 +48,8 @@ class SearchModule(LightningModule):
         space: Space,
         evaluator: Evaluator,
         searcher: Searcher | None = None,
-        budget: Budget | None = None,
-        limits: Limits | None = None,
+        budget: Budget = Budget(),  # noqa: B008
+        limits: Limits = Limits(),  # noqa: B008
         report_table: str | None = None,
         merge_equivalent: bool = True,
         seed: int = 0,
@@ -66,11 +57,16 @@ class SearchModule(LightningModule):
     ) -> None:
         super().__init__()
         require(0 <= seed < 2**32, f"The seed must be a whole number from 0 to {2**32 - 1}, not {seed}.")
+        require(
+            minimize in (None, *get_args(Cost)),
+            f"minimize cannot be {minimize!r}. Choose from {', '.join(get_args(Cost))}.",
+        )
         self.space = space
         self.searcher = searcher or DEFAULT_SEARCHER()
         self.evaluator = evaluator
-        self.budget = budget or Budget()
-        self.limits = limits or Limits()
+        # Copies, since all calls share the defaults. Dataclass defaults make them groups on the command line.
+        self.budget = copy(budget or Budget())
+        self.limits = copy(limits or Limits())
         self.minimize = minimize
         self.report_table = report_table
         self.merge_equivalent = merge_equivalent
@@ -82,45 +78,51 @@ class SearchModule(LightningModule):
     def prepare(self, data: LightningDataModule | None, runner: Runner) -> None:
         """Load tables and images, and raise `UserError` for whatever would go wrong later."""
         self.runner = runner
-        uses_images = self.evaluator.needs_images or self.searcher.needs_images
-        require(data is not None or not uses_images, "This search needs images. Add `--data CIFAR10`.")
-        given, data = data, data if uses_images else None
-        self.parts = {f"model.{name}": getattr(self, name) for name in PARTS} | {"data": given}
-        """The objects whose settings and code decide the trials, by their names in a config."""
-        # Where only the images' shape is wanted, a data set that states it need not be downloaded or read.
-        if given is not None and (uses_images or not isinstance(getattr(given, "task", None), Task)):
-            make_ready(given)
-        self.fingerprint: str | None = getattr(data, "fingerprint", None)
-        self.images = data if isinstance(data, Images) else None
-        self.evaluator.setup(self.space, data, runner)
-        table = self.evaluator.table
-        require(
-            not (self.budget.seconds and table and "train_seconds" not in table.columns),
-            "budget.seconds counts training time, which this table lacks. Give budget.evaluations instead.",
-        )
-        self.settings = object_settings({part: getattr(self, part) for part in PARTS}, data)
-        self.truth = open_table(self.report_table, self.space) if self.report_table else table
-        self._choose_task(given)
+        images = self._ready_images(data)
+        self.fingerprint: str | None = getattr(images, "fingerprint", None)
+        self.images = images if isinstance(images, Images) else None
+        self.evaluator.setup(self.space, images, runner)
         self.scorer = Naswt(SIGNAL_BATCH_SIZE) if self.searcher.needs_images else None
         if self.scorer:
-            self.scorer.setup(self.space, data, runner)
+            self.scorer.setup(self.space, images, runner)
 
-    def _choose_task(self, data: LightningDataModule | None) -> None:
-        """Sizes are those of the networks that `retrain` would build, so `data` comes before the table."""
+        parts = {name: getattr(self, name) for name in PARTS}
+        self.settings = object_settings(parts, images)
+        self.parts = {f"model.{name}": part for name, part in parts.items()} | {"data": data}
+        """The objects whose settings and code decide the trials, by their names in a config."""
+
         table = self.evaluator.table
+        self.truth = open_table(self.report_table, self.space) if self.report_table else table
+        # Sizes are those of the networks that `retrain` would build, so `data` comes before the table.
         task = task_of(data) if data is not None else table.task if table else Task()
-        self.knows_sizes = task is not None
-        """If not, `task` only serves to tell larger networks from smaller ones, and no size is reported."""
-        self.task = task or Task()
+        self.task, self.knows_sizes = task or Task(), task is not None
+        """Without sizes, `task` only serves to tell larger networks from smaller ones."""
+        if table:
+            self._check_table(table)
+
+    def _ready_images(self, data: LightningDataModule | None) -> LightningDataModule | None:
+        """`data` if the search looks at images. For their shape alone, one that states it is not read."""
+        uses_images = self.evaluator.needs_images or self.searcher.needs_images
+        require(data is not None or not uses_images, "This search needs images. Add `--data CIFAR10`.")
+        if data is not None and (uses_images or not isinstance(getattr(data, "task", None), Task)):
+            make_ready(data)
+        return data if uses_images else None
+
+    def _check_table(self, table: Table) -> None:
         require(
-            self.knows_sizes or not self._is_limited,
-            f"model.limits needs the image shape and the number of classes of {table and table.dataset}, "
-            "which its table does not give. Name the images, as in `--data ImageFolder --data.root FOLDER`.",
+            not self.budget.seconds or "train_seconds" in table.columns,
+            "budget.seconds counts training time, which this table lacks. Give budget.evaluations instead.",
+        )
+        require(
+            self.knows_sizes or not self.needs_sizes,
+            f"model.{'minimize' if self.minimize else 'limits'} needs the image shape and the number of "
+            f"classes of {table.dataset}, which its table does not give. Name the images, as in "
+            "`--data ImageFolder --data.root FOLDER`.",
         )
 
     @property
-    def _is_limited(self) -> bool:
-        return bool(self.limits.params or self.limits.flops or self.limits.latency_ms)
+    def needs_sizes(self) -> bool:
+        return bool(self.limits.params or self.limits.flops or self.limits.latency_ms or self.minimize)
 
     @property
     def thinks_with_torch(self) -> bool:
@@ -147,28 +149,6 @@ class SearchModule(LightningModule):
             self.evaluator.source if isinstance(self.evaluator, TableLookup) else None
         )
 
-    def identity(self) -> dict[str, str | None]:
-        """What stored trials depend on, as far as it can be told without a config."""
-        table, latency_function = self.evaluator.table, self.limits.latency_function
-        return {
-            "the space": self.space.name,
-            "the list of the space's operations": ", ".join(self.space.operations),
-            "the searcher": type(self.searcher).__name__,
-            FINGERPRINT: self.fingerprint,
-            VIEW: view_text(self.images),
-            "the fitness": self.evaluator.fitness_name,
-            "the content of model.evaluator.table": f"{table.dataset} {table.digest}" if table else None,
-            SHAPE: shape_text(self.task) if self._is_limited or self.evaluator.needs_images else None,
-            "model.limits.latency_function's name": getattr(latency_function, "__name__", None),
-        }
-
-    def identity_change(self, stored: Mapping[str, Any]) -> str | None:
-        """Name what differs from a stored identity."""
-        table = self.evaluator.table
-        # Format 1 has no shape. It applied a table search's limits to the table's data set, or to CIFAR-10.
-        former = {SHAPE: shape_text(table.task or Task())} if table and self._is_limited else {}
-        return outdated_view(stored, self.images) or first_change({**former, **stored}, self.identity())
-
     def facts(self) -> dict[str, Any]:
         """What a report must know to read this search's trials."""
         return {
@@ -182,23 +162,15 @@ class SearchModule(LightningModule):
         }
 
     def describe(self, trial: Trial) -> dict[str, Any]:
-        """A trial, with its full-size network's size and its true accuracies where they are known."""
-        architecture = self.space.parse(trial.architecture)
-        params, flops = self.space.sizes(np.array([architecture.genes]), self.task)[0].tolist()
-        facts = {
-            "architecture": trial.architecture,
-            "fitness": trial.fitness,
-            "fitness_name": self.evaluator.fitness_name,
-            "index": trial.index,
-            "epochs": trial.epochs,
-            "params": params if self.knows_sizes else None,
-            "flops": flops if self.knows_sizes else None,
-        }
-        for column in ("val_accuracy", "test_accuracy") if self.truth else ():
-            assert self.truth
-            [accuracy] = self.truth.means([self.space.table_key(architecture)], column).tolist()
-            facts |= {f"table_{column}": accuracy} if np.isfinite(accuracy) else {}
-        return facts
+        """A trial, with its measures, and its true accuracies where a table has them."""
+        facts = {name: getattr(trial, name) for name in ("architecture", "fitness", "index", "epochs")}
+        facts |= {"fitness_name": self.evaluator.fitness_name, "params": None, "flops": None}
+        if self.truth:
+            key = self.space.table_key(self.space.parse(trial.architecture))
+            for column in ("val_accuracy", "test_accuracy"):
+                [accuracy] = self.truth.means([key], column).tolist()
+                facts |= {f"table_{column}": accuracy} if np.isfinite(accuracy) else {}
+        return facts | {name: value for name, value in trial.measures.items() if facts.get(name) is None}
 
     def training_step(self, batch: Any, batch_index: int) -> Tensor:
         """The one step of an epoch, which shows its metrics to callbacks such as EarlyStopping."""

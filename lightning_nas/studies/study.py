@@ -8,6 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from lightning_nas.engine.identity import identity, identity_change
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.search import Search
 from lightning_nas.errors import UserError, require
@@ -97,7 +98,7 @@ def _claim(folder: StudyFolder, title: str, methods: Sequence[Method], rerun: Co
         if method.name in rerun:
             folder.set_aside(method.name)
         manifest = {
-            "settings": method.settings | method.module.identity(),
+            "settings": method.settings | identity(method.module),
             "code": method.code,
             "conditions": method.conditions,
             "facts": method.module.facts(),
@@ -111,7 +112,7 @@ def _require_unchanged(folder: MethodFolder, method: Method, study: dict[str, An
         stored = with_present_paths(manifest.get("settings", {}), study)
         change = (
             setting_change(stored, method.settings, module.parts, manifest.get("format_version", 0))
-            or module.identity_change(stored)
+            or identity_change(stored, module)
             or folder.code_change(method.code)
         )
         require(
