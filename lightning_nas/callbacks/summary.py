@@ -4,12 +4,14 @@ import shlex
 
 from pytorch_lightning import Trainer
 
+from lightning_nas.callbacks.front import search_front
 from lightning_nas.engine.loop import SearchCallback
 from lightning_nas.engine.search import Search
 from lightning_nas.engine.trials import Trial
 from lightning_nas.evaluators import Training
 from lightning_nas.reports.wording import command_name, duration_text, fitness_text
 from lightning_nas.storage.run_folder import RunFolder
+from lightning_nas.training.retrain.results import MEASURES
 
 STARTS = {"largest": "the largest", "naswt": "the best by NASWT"}
 
@@ -23,7 +25,9 @@ class Summary(SearchCallback):
         print(
             f"{type(search.searcher).__name__} on {type(module.space).__name__}, by {_fitness_name(search)}"
         )
-        if search.searcher.start != "random":
+        if module.minimize:
+            print(f"Trade-off: the whole front of fitness against {module.minimize}")
+        elif search.searcher.start != "random":
             print(f"Start: {STARTS[search.searcher.start]} of a random sample")
         if module.images:
             for label, text in module.images.summary.items():
@@ -41,6 +45,8 @@ class Summary(SearchCallback):
         lines = _result(search, winner) | {"Cost": _cost(search)} | self._next_steps(search, winner)
         for label, text in lines.items():
             print(f"  {label:<10}{text}")
+        if front := search_front(search):
+            print(f"\n{_front_table(search, front)}\n  All their measures are in {self.folder.front}")
 
     def _next_steps(self, search: Search, winner: Trial | None) -> dict[str, str]:
         folder = shlex.quote(str(self.folder.path))
@@ -52,6 +58,8 @@ class Summary(SearchCallback):
                 steps["Continue"] = f"{command_name()} fit --config {config} --run_dir {folder}"
             elif winner and isinstance(search.module.evaluator, Training):
                 steps["Next"] = f"{command_name()} retrain --run_dir {folder}"
+                if minimize := search.module.minimize:
+                    steps["Smaller"] = f"{steps['Next']} --model.limits.{minimize} N"
         return steps
 
 
@@ -75,6 +83,16 @@ def _result(search: Search, winner: Trial | None) -> dict[str, str]:
     if means := [f"{facts[column]:.2%} {name}" for name, column in columns.items() if column in facts]:
         lines["In table"] = f"{' and '.join(means)} accuracy, as the mean of its trainings"
     return lines
+
+
+def _front_table(search: Search, front: list[Trial]) -> str:
+    cost, name = str(search.module.minimize), search.module.evaluator.fitness_name
+    _, form = MEASURES[cost]
+    lines = [f"The front of {name} against {cost}:"]
+    for trial in front:
+        size, fitness = form.format(trial.measures[cost]), fitness_text(trial.fitness_or_worst, name)
+        lines.append(f"  {size:>20}  {fitness:>8}  {trial.architecture}")
+    return "\n".join(lines)
 
 
 def _remedy(search: Search) -> dict[str, str]:

@@ -15,25 +15,32 @@ from pytorch_lightning import LightningDataModule, Trainer
 from lightning_nas.cli.config_files import find_config, read_config
 from lightning_nas.cli.locations import make_paths_absolute, recall_folders, searched_space
 from lightning_nas.cli.parsing import Parser, logs_folder
+from lightning_nas.data import make_ready, task_of
 from lightning_nas.engine.budget import Budget
-from lightning_nas.engine.limits import Limits
-from lightning_nas.engine.winner import stored_winner
+from lightning_nas.engine.front import ranked
+from lightning_nas.engine.limits import LimitChecker, Limits
+from lightning_nas.engine.winner import stored_trials, stored_winner
 from lightning_nas.errors import UserError, require, require_positive
 from lightning_nas.reports.wording import command_name
-from lightning_nas.spaces import Space
+from lightning_nas.spaces import Architecture, Space
 from lightning_nas.storage.code_fingerprint import code_change, code_fingerprint
 from lightning_nas.storage.retrain_folder import RetrainFolder
 from lightning_nas.storage.run_folder import RunFolder, read_manifest
+from lightning_nas.storage.settings import config_settings
+from lightning_nas.task import Task
 from lightning_nas.training.quiet import quiet_lightning
 from lightning_nas.training.recipe import Recipe
 from lightning_nas.training.retrain.job import Retraining
+from lightning_nas.training.retrain.pick import bounds_of, first_within_limits
+from lightning_nas.training.retrain.plan import GRADIENT_FLAGS
 
 HARDWARE = ("accelerator", "devices", "precision")
-TRAINER = (*HARDWARE, "deterministic", "enable_progress_bar")
+OBSERVERS = ("logger", "callbacks", "profiler")
+TRAINER = (*HARDWARE, *GRADIENT_FLAGS, *OBSERVERS, "deterministic", "detect_anomaly", "enable_progress_bar")
 GROUPS = ("model", "model.budget", "trainer")
 INHERITED = (
     *("seed_everything", "data", "model.space", "model.limits", "model.budget.wall_time"),
-    *(f"trainer.{name}" for name in HARDWARE),
+    *(f"trainer.{name}" for name in (*HARDWARE, *GRADIENT_FLAGS)),
 )
 
 
@@ -53,28 +60,39 @@ def main(arguments: list[str]) -> None:
     )
     earlier_folders = recall_folders(arguments)
     config = parser.parse_args(arguments, namespace=_inherited(parser, files))
+    same_data = bool(
+        run and run.config.exists() and config.get("data") == _inherited(parser, files[:1]).get("data")
+    )
     make_paths_absolute(config, earlier_folders)
     require(config.model.get("space"), "Name a search with --run_dir, or give --config and --architecture.")
     require(config.get("data"), "This search had no images. Say what to train on, as in `--data CIFAR10`.")
     require_positive(epochs=config.epochs)
 
     parts = parser.instantiate_classes(config)
-    home = run.path if run else logs_folder(files)
+    plain = yaml.safe_load(parser.dump(config, skip_unset=False))
+    if parts.architecture is None:
+        require(
+            run, "Without a search there is no winner. Add --architecture, or name a search with --run_dir."
+        )
+        assert run
+        architecture, folder = _pick(run, parts, plain, same_data)
+    else:
+        architecture = parts.model.space.parse(parts.architecture)
+        folder = (run.path if run else logs_folder(files)) / "retrain"
     wall_time = (
         parts.wall_time if parts.epochs or parts.wall_time is not None else parts.model.budget.wall_time
     )
     job = Retraining(
-        config=yaml.safe_load(parser.dump(config, skip_unset=False)),
+        config=plain,
         space=parts.model.space,
-        architecture=parts.model.space.parse(
-            _winner(run, parts.model.space) if parts.architecture is None else parts.architecture
-        ),
+        architecture=architecture,
         data=parts.data,
         recipe=parts.recipe,
         limits=parts.model.limits,
         wall_seconds=Budget(wall_time=wall_time).wall_seconds,
         search=run,
-        folder=RetrainFolder(parts.output_dir or home / "retrain"),
+        folder=RetrainFolder(parts.output_dir or folder),
+        trainer_options={name: parts.trainer[name] for name in OBSERVERS},
     )
     with quiet_lightning():
         job.run()
@@ -85,8 +103,13 @@ def _parser() -> Parser:
     add = parser.add_argument
     add("--run_dir", type=str | None, help="A search. It gives the architecture, and the settings below.")
     add("--config", type=str | None, help="A search's config, which gives the settings below.")
-    add("--architecture", type=str | None, help="In quotes. By default the search's best.")
-    add("--output_dir", type=str | None, help="A training here is continued. By default RUN_DIR/retrain.")
+    add("--architecture", type=str | None, help="In quotes. By default the search's best within the limits.")
+    add(
+        "--output_dir",
+        type=str | None,
+        help="A training here is continued. By default RUN_DIR/retrain, or if the limits rule out the "
+        "winner, a folder named after them, such as RUN_DIR/retrain-params-300000.",
+    )
     add("--epochs", type=int | None, help="By default 200, or as many as fit the wall time.")
     add(
         "--wall_time",
@@ -126,9 +149,28 @@ def _picked(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield name, value
 
 
-def _winner(run: RunFolder | None, space: Space) -> str:
-    require(run, "Without a search there is no winner. Add --architecture, or name a search with --run_dir.")
-    assert run
+def _pick(
+    run: RunFolder, parts: Namespace, config: dict[str, Any], same_data: bool
+) -> tuple[Architecture, Path]:
+    """The search's best architecture within the limits, and the folder that it gets by default."""
+    space, bounds = parts.model.space, bounds_of(parts.model.limits)
+    candidates = [space.parse(text) for text in _best_first(run, space)]
+    picked = candidates[0]
+    if bounds:
+        if not same_data:
+            make_ready(parts.data)
+        task = Task(**read_manifest(run.manifest)["task"]) if same_data else task_of(parts.data)
+        checker = LimitChecker(parts.model.limits, space, task)
+        picked = first_within_limits(candidates, checker, run, config_settings(config))
+    if picked == candidates[0]:
+        return picked, run.path / "retrain"
+    return picked, run.path / "-".join(
+        ["retrain", *(f"{name}-{bound:.12g}" for name, bound in bounds.items())]
+    )
+
+
+def _best_first(run: RunFolder, space: Space) -> list[str]:
+    """The search's winner, and then its other architectures by rank."""
     space = searched_space(run) if run.config.exists() else space
     change = code_change(read_manifest(run.manifest).get("code"), code_fingerprint([space]))
     require(
@@ -136,8 +178,10 @@ def _winner(run: RunFolder | None, space: Space) -> str:
         f"The search in {run.path} chose among other networks: {change}. Change it back, search again, "
         "or name the network to train with --architecture.",
     )
-    if winner := stored_winner(run, run.trials.trials(), space):
-        return winner.architecture
+    trials = stored_trials(run, space) if run.manifest.exists() else []
+    if winner := stored_winner(run, trials, space):
+        minimize = read_manifest(run.manifest)["facts"].get("minimize")
+        return [trial.architecture for trial in [winner, *ranked(trials, winner.epochs, minimize)]]
     config, folder = (shlex.quote(str(path)) for path in (run.config, run.path))
     raise UserError(
         f"The search in {run.path} has no winner yet. Give --architecture, or continue it with "

@@ -93,7 +93,7 @@ def log_ticks(axis: Axis, low: float, high: float) -> None:
     """Plain numbers on a logarithmic axis."""
     steps = (1, 2, 5) if np.log10(high / low) < 3 else (1,)
     axis.set_major_locator(LogLocator(subs=steps))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: short_number(value)))
     axis.set_minor_formatter(NullFormatter())
 
 
@@ -124,5 +124,5 @@ def picture(name: str, caption: str, image: Image.Image) -> Picture:
     return Picture(f"{name}.png", caption, png.getvalue())
 
 
-def _short(value: float) -> str:
+def short_number(value: float) -> str:
     return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"

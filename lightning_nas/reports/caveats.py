@@ -17,6 +17,11 @@ def caveats(methods: list[Method]) -> list[str]:
     found = [on_test_caveat(methods)]
     if changed := [method.name for method in methods if method.facts.get("source_changed")]:
         found.append(f"The source code has changed since these results were made: {', '.join(changed)}.")
+    if outdated := [method.name for method in methods if method.facts.get("regret_ignores_limits")]:
+        found.append(
+            f"Regret counts from the best architecture of any size for {', '.join(outdated)}. "
+            "Continue the study, which counts it anew within the limits from the stored trials."
+        )
     for method in methods:
         if missing := method.rows["best"].take(method.last_rows).null_count:
             seeds = len(method.seeds)

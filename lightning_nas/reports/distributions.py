@@ -1,36 +1,15 @@
-"""Figures of all the paid trials together: histograms, ECDFs, and quality against size."""
-
-from typing import Any
+"""Figures of all the paid trials together: histograms and ECDFs."""
 
 import numpy as np
 
-from lightning_nas.reports.canvas import (
-    GREY,
-    HEIGHT,
-    INK,
-    Picture,
-    finish,
-    log_ticks,
-    look,
-    new_axes,
-    staggered,
-    wrapped,
-)
+from lightning_nas.reports.canvas import HEIGHT, INK, Picture, finish, look, new_axes, staggered, wrapped
 from lightning_nas.reports.figures import padded, worthwhile_floor
 from lightning_nas.reports.measures import Measure
 from lightning_nas.reports.methods import Method
-from lightning_nas.reports.records import Record
 from lightning_nas.reports.statistics import Floats
 
 MOST_BINS = 80
 ECDF_POINTS = 1000
-RING: dict[str, Any] = {
-    "linestyle": "",
-    "fillstyle": "none",
-    "markersize": 8,
-    "markeredgewidth": 1.5,
-    "zorder": 4,
-}
 
 
 def histograms_figure(measure: Measure) -> Picture | None:
@@ -72,41 +51,6 @@ def ecdf_figure(measure: Measure, methods: list[Method], suffix: str) -> Picture
         legend.append((line, method.name))
     axes.set(xlim=(x[0], x[-1]), ylim=(0, 1.02))
     return finish(axes, f"{measure.key}-ecdf{suffix}", samples, legend)
-
-
-def size_figure(measure: Measure, front: list[Record]) -> Picture | None:
-    if not front:
-        return None
-    sizes = np.concatenate([method.column("params") for method in measure.values]) / 1e6
-    values = np.concatenate(list(measure.values.values()))
-    points = np.unique((sizes + 1j * values)[np.isfinite(sizes + values)])  # seeds meet the same cells
-    axes = new_axes(
-        f"{measure.heading} against size, for {measure.subject}", "Parameters (millions)", measure.label
-    )
-    dot = 4.5 if len(points) < 500 else 2.5
-    (cloud,) = axes.plot(points.real, points.imag, "o", color=GREY, markersize=dot, markeredgewidth=0)
-    x, y = np.array([(record["params"] / 1e6, record["value"]) for record in front]).T
-    (line,) = axes.plot(
-        x, y, "o-", drawstyle="steps-post", color=INK, linewidth=1.1, markersize=3.5, zorder=3
-    )
-    legend = [(cloud, "Evaluated"), (line, "Front")]
-    heights = []
-    for method, own in measure.values.items():
-        if len(rows := method.winner_rows()) == len(method.seeds):
-            row = rows[np.argsort(own[rows])[(len(rows) - 1) // 2]]
-            style = look(method) | RING
-            heights.append(own[row])
-            (mark,) = axes.plot(method.column("params")[row] / 1e6, own[row], **style)
-            legend.append((mark, f"{'Median winner' if len(rows) > 1 else 'Winner'} of {method.name}"))
-    smallest, largest = points.real.min(), points.real.max()
-    if largest > 30 * smallest > 0:
-        axes.set_xscale("log")
-        log_ticks(axes.xaxis, smallest, largest)
-    bulk = np.quantile(points.imag, 0.25) if len(points) > 100 else worthwhile_floor(points.imag)
-    axes.set_ylim(padded(min(bulk, y[len(y) // 4], *heights), y[-1]))
-    hidden = np.sum(points.imag < axes.get_ylim()[0])
-    note = f"{hidden:,} of {len(points):,} points lie below the axis." if hidden else ""
-    return finish(axes, f"{measure.key}-size", measure.values, legend, note)
 
 
 def _samples(measure: Measure, methods: list[Method]) -> dict[Method, Floats]:

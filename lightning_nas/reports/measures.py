@@ -1,5 +1,6 @@
 """What can be said of the trials: by the table if there is one, and otherwise by their own fitness."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -45,7 +46,8 @@ class Measure:
 
     @property
     def is_regret(self) -> bool:
-        return self.key == "regret"
+        """Whether it is a shortfall, so that lower is better."""
+        return self.key.startswith(("regret", "gap"))
 
     @property
     def is_oracle(self) -> bool:
@@ -67,7 +69,7 @@ class Measure:
 
 class Measures(NamedTuple):
     verdicts: list[Measure]
-    """What methods are judged by: regret, or without a table each kind of fitness."""
+    """What methods are judged by: gaps and regret, or without a table each kind of fitness."""
     accuracies: list[Measure]
     """The table's, of the architecture that the search would return."""
     oracles: list[Measure]
@@ -102,31 +104,50 @@ def _by_table(methods: list[Method], columns: list[str]) -> Measures:
     regrets = {method: method.column("regret") for method in methods}
     returned = "the architecture returned"
     return Measures(
-        [Measure("regret", f"regret in {ACCURACIES[columns[0]]}", "points", returned, regrets)],
+        [
+            *_gaps(methods),
+            Measure("regret", f"regret in {ACCURACIES[columns[0]]}", "points", returned, regrets),
+        ],
         [accuracy(column, "best", returned) for column in columns],
         [oracle(column) for column in columns if any_by_score],
         [accuracy(columns[0], "trial", "all paid trials")],
     )
 
 
-def _by_fitness(methods: list[Method]) -> Measures:
-    def each_kind(subject: str, read: Callable[[Method], Floats]) -> list[Measure]:
-        return [
-            fitness_measure(
-                f"fitness-{number}" if len(names) > 1 else "fitness",
-                subject,
-                {method: read(method) for method in methods if method.fitness_name == name},
-            )
-            for number, name in enumerate(names, 1)
-        ]
+def _gaps(methods: list[Method]) -> list[Measure]:
+    """One for each measure that is minimised, if the table gives its true front."""
+    gaps: dict[str, dict[Method, Floats]] = defaultdict(dict)
+    for method in methods:
+        if method.minimize and np.isfinite(method.column("gap")).any():
+            gaps[method.minimize][method] = method.column("gap")
+    return [
+        Measure(f"gap-{cost}", "gap to the true front", "points", f"accuracy against {cost}", values)
+        for cost, values in gaps.items()
+    ]
 
-    names = dict.fromkeys(method.fitness_name for method in methods)
-    return Measures(
-        each_kind("the architecture returned", lambda method: method.column("best_fitness")),
-        [],
-        [],
-        each_kind("all full trials", lambda m: np.where(m.is_full, m.column("fitness"), np.nan)),
+
+def _by_fitness(methods: list[Method]) -> Measures:
+    returned = _each_fitness(
+        methods, "the architecture returned", lambda method: method.column("best_fitness")
     )
+    return Measures(returned, [], [], full_fitness_measures(methods))
+
+
+def full_fitness_measures(methods: list[Method]) -> list[Measure]:
+    return _each_fitness(methods, "all full trials", Method.full_fitness)
+
+
+def _each_fitness(methods: list[Method], subject: str, read: Callable[[Method], Floats]) -> list[Measure]:
+    """Unlike kinds of fitness are not compared, so each is a measure of its own."""
+    names = dict.fromkeys(method.fitness_name for method in methods)
+    return [
+        fitness_measure(
+            f"fitness-{number}" if len(names) > 1 else "fitness",
+            subject,
+            {method: read(method) for method in methods if method.fitness_name == name},
+        )
+        for number, name in enumerate(names, 1)
+    ]
 
 
 def fitness_measure(key: str, subject: str, values: dict[Method, Floats]) -> Measure:

@@ -19,6 +19,7 @@ class Method:
         self.fitness_name: str = facts["fitness_name"]
         self.by_accuracy = self.fitness_name.endswith("accuracy")
         self.searched_on_test = self.fitness_name == "test accuracy"
+        self.minimize: str | None = facts.get("minimize")
         self.rows = rows.sort_by("seed")  # stable, so each seed's trials stay in order
         self.seeds, starts = np.unique(self.rows["seed"].to_numpy(), return_index=True)
         bounds = [*starts.tolist(), len(rows)]
@@ -35,6 +36,10 @@ class Method:
     def column(self, name: str) -> Floats:
         """NaN where there is no value."""
         return self.rows[name].cast(pa.float64(), safe=False).to_numpy()
+
+    def full_fitness(self) -> Floats:
+        """NaN for the short trainings, which cannot win."""
+        return np.where(self.is_full, self.column("fitness"), np.nan)
 
     def winner_rows(self) -> list[int]:
         """The full trial of the architecture returned, for each seed that has one."""

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from lightning_nas.reports.measures import Measure
 from lightning_nas.reports.methods import Method, common_budget
-from lightning_nas.reports.statistics import Floats, estimate, front, holm, kolmogorov_smirnov, mann_whitney
+from lightning_nas.reports.statistics import Floats, estimate, holm, kolmogorov_smirnov, mann_whitney
+from lightning_nas.searchers.winner import front, ranking
 
 Record = dict[str, Any]
 ROUND_BUDGETS = (25, 50, 100, 500, 1_000, 5_000, 10_000)
@@ -81,26 +82,24 @@ def distribution_tests(measure: Measure) -> list[Record]:
     return records
 
 
-def size_front(measure: Measure) -> list[Record]:
-    """Each method's own front holds its share of the common one."""
+def front_records(measure: Measure, cost: str) -> list[Record]:
+    """The front of all methods' trials together, cheapest first."""
     records = []
+    names = list(dict.fromkeys([cost, "params", "flops"]))
     for method, values in measure.values.items():
-        sizes = method.column("params")
-        known = np.flatnonzero(np.isfinite(values + sizes))
-        rows = known[front(sizes[known], values[known])]
-        details = method.rows.select(["seed", "architecture", "params", "flops"]).take(rows).to_pylist()
+        rows = front(values, *map(method.column, names))
+        details = method.rows.select(["seed", "architecture", *names]).take(rows).to_pylist()
         records += [
             _record(method, **detail, measure=measure.label, value=value)
             for detail, value in zip(details, values[rows], strict=True)
         ]
-    common = front(*(np.array([record[key] for record in records], float) for key in ("params", "value")))
+    common = front(*(np.array([record[key] for record in records], float) for key in ("value", *names)))
     return [records[position] for position in common]
 
 
 def top_trials(method: Method) -> list[Record]:
-    fitness = method.column("fitness")
-    full = np.flatnonzero(method.is_full & np.isfinite(fitness))
-    rows = full[np.lexsort([method.column("params")[full], -fitness[full]])[:TOP_TRIALS]]
+    costs = (method.column(name) for name in (method.minimize, "params", "flops") if name)
+    rows = ranking(method.full_fitness(), *costs)[:TOP_TRIALS]
     columns = ["index", "architecture", "fitness", "trial_val_accuracy", "trial_test_accuracy", "params"]
     return [_record(method, **row) for row in method.rows.select(columns).take(rows).to_pylist()]
 

@@ -11,9 +11,10 @@ from PIL import Image
 from lightning_nas.reports import records, sheets
 from lightning_nas.reports.canvas import Picture, house_style, picture
 from lightning_nas.reports.caveats import caveats
-from lightning_nas.reports.distributions import ecdf_figure, histograms_figure, size_figure
+from lightning_nas.reports.distributions import ecdf_figure, histograms_figure
 from lightning_nas.reports.figures import curves_figure, trials_figure
-from lightning_nas.reports.measures import Measure, find_measures
+from lightning_nas.reports.front import front_figure
+from lightning_nas.reports.measures import Measure, find_measures, full_fitness_measures
 from lightning_nas.reports.methods import Method, split_methods
 from lightning_nas.reports.output import csv_bytes, replace_files
 from lightning_nas.reports.page import Block, page
@@ -32,7 +33,7 @@ def write_report(
     methods = split_methods(trials, facts["methods"])
     report = Report(methods)
     with house_style():
-        if len(methods) == len(methods[0].seeds) == 1:
+        if report.is_run:
             report.add_run(methods[0], cell)
         else:
             report.add_study()
@@ -50,6 +51,7 @@ def write_report(
 class Report:
     def __init__(self, methods: list[Method]) -> None:
         self.methods, self.measures = methods, find_measures(methods)
+        self.is_run = len(methods) == len(methods[0].seeds) == 1
         self.sections: dict[str, list[Block]] = defaultdict(list)
         self.headlines: list[Sheet] = []
         self.data: dict[str, list[Record]] = defaultdict(list)
@@ -64,6 +66,9 @@ class Report:
         self._show(
             "Result", *self.headlines, None if cell is None else picture("winner", "The winning cell", cell)
         )
+        if method.minimize:  # as the search saw it, so that it is the front from which `retrain` picks
+            [fitness] = full_fitness_measures([method])
+            self.headlines += self._add_front("Front", fitness, method.minimize)
         self._show("Search", *(trials_figure(method, axis) for axis in method.spent))
         top = self._keep("top-trials", records.top_trials(method))
         self._show("Search", sheets.top_trials_sheet(method, top))
@@ -97,14 +102,16 @@ class Report:
             self._show("Which is better", sheets.seed_tests_sheet(measure, tests))
 
     def add_trials(self) -> None:
+        minimised = {method.minimize for method in self.methods}
+        minimize = minimised.pop() if len(minimised) == 1 else None
         for measure in self.measures.qualities:
             self._show("Distributions", histograms_figure(measure))
             for _, suffix, methods in _groups(measure):
                 self._show("Distributions", ecdf_figure(measure, methods, suffix))
             tests = self._keep("kolmogorov-smirnov", records.distribution_tests(measure))
             self._show("Distributions", sheets.distribution_tests_sheet(measure, tests))
-            front = self._keep("front", records.size_front(measure))
-            self._show("Size", size_figure(measure, front), sheets.front_sheet(measure, front))
+            if not (minimize and self.is_run):
+                self._add_front("Front" if minimize else "Size", measure, minimize or "params")
         failures = [record for method in self.methods for record in records.failures(method)]
         self._show("Failures", sheets.failures_sheet(self._keep("failures", failures)))
 
@@ -112,6 +119,16 @@ class Report:
         blocks = [block for section in self.sections.values() for block in section]
         pictures = {block.name: block.png for block in blocks if isinstance(block, Picture)}
         return pictures | {f"{name}.csv": csv_bytes(rows) for name, rows in self.data.items() if rows}
+
+    def _add_front(self, heading: str, measure: Measure, cost: str) -> list[Sheet]:
+        """Returns its sheet, if there is a front."""
+        front = self._keep("front", records.front_records(measure, cost))
+        sheet = sheets.front_sheet(measure, front)
+        if cost == "latency_ms":
+            for row, record in zip(sheet.rows, front, strict=True):
+                row["Latency (ms)"] = f"{record[cost]:.3g}"
+        self._show(heading, front_figure(measure, front, cost), sheet)
+        return [sheet] if front else []
 
     def _keep(self, name: str, rows: list[Record]) -> list[Record]:
         self.data[name] += rows

@@ -1,4 +1,4 @@
-"""Intervals, tests and fronts, on plain arrays."""
+"""Intervals and tests, on plain arrays."""
 
 from typing import NamedTuple
 
@@ -43,10 +43,3 @@ def holm(p_values: list[float]) -> list[float]:
 def kolmogorov_smirnov(first: Floats, second: Floats) -> tuple[float, float]:
     result = stats.ks_2samp(first, second, method="asymp")
     return float(result.statistic), float(result.pvalue)
-
-
-def front(sizes: Floats, values: Floats) -> NDArray[np.intp]:
-    """Positions, smallest first, of the points that nothing as small matches. One stands for its copies."""
-    order = np.lexsort((-values, sizes))
-    records = np.maximum.accumulate(values[order])
-    return order[np.diff(records, prepend=-np.inf) > 0]

@@ -5,6 +5,7 @@ from lightning_nas.searchers.genetic import GeneticAlgorithm
 from lightning_nas.searchers.guided import GuidedEvolution
 from lightning_nas.searchers.local_search import LocalSearch
 from lightning_nas.searchers.nas_ea_fa import NasEaFa
+from lightning_nas.searchers.nsga2 import Nsga2
 from lightning_nas.searchers.random_search import RandomSearch
 from lightning_nas.searchers.regularized import RegularizedEvolution
 
@@ -13,6 +14,7 @@ __all__ = [
     "GuidedEvolution",
     "LocalSearch",
     "NasEaFa",
+    "Nsga2",
     "RandomSearch",
     "RegularizedEvolution",
     "Searcher",

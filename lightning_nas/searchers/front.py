@@ -1,14 +1,134 @@
-"""Evolution along the whole front of fitness against a cost."""
+"""Guided evolution along the whole front of fitness against a cost, such as the number of parameters.
+
+A cost is known without paying, so only fitness needs a surrogate. The front is taken as the best architecture
+under each of many limits, and a child is worth what it may gain under all the limits that it meets.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from lightning_nas.problem import Problem
+from lightning_nas.searchers.neighbourhood import children_of
+from lightning_nas.searchers.population import Population
+from lightning_nas.searchers.short_first import awaiting_full, full_due
+from lightning_nas.searchers.winner import full_fitness
 from lightning_nas.spaces import Genomes
 from lightning_nas.surrogates.base import Surrogate
 
+STARTERS = 5
+LIMITS = 30
+PARENTS_PER_LIMIT = 2
+COST_SAMPLE = 500
+SMALLEST_QUANTILE = 0.05
+EXPLORE_EVERY = 3
+GAIN_OPTIMISM_SHARE = 1 / 3
+FAILURE_PENALTY = 0.1
+MOST_ROWS_TO_FIT = 600
+MOST_PENDING_TO_AVOID = 32
 
-def ask_along_front(problem: Problem, surrogate: Surrogate, count: int) -> Genomes:
-    """Architectures whose costs are spread over the space's range."""
-    sample = problem.sample(max(200, count))
-    by_cost = sample[np.argsort(problem.costs(sample), kind="stable")]
-    return by_cost[np.linspace(0, len(sample) - 1, min(count, len(sample)), dtype=int)]
+
+def ask_along_front(problem: Problem, surrogate: Surrogate, count: int, optimism: float = 3.0) -> Genomes:
+    history = problem.history
+    first = history.epochs == problem.schedules[0]
+    # 1. Start from architectures that are spread over the range of costs.
+    if not np.isfinite(history.fitness[first]).any():
+        return _across_costs(problem, max(STARTERS, count))
+    # 2. Rank what is known under each limit, and fit the surrogate to the best under all of them.
+    evaluated = Population(history.genomes[first], _stretched(history.fitness[first]))
+    chooser = Chooser(problem, surrogate, _limits(problem), optimism, floor=evaluated.fitness.min())
+    leaders = np.argsort(-chooser.under_limits(evaluated), axis=1, kind="stable")
+    fitted = evaluated[np.sort(list(dict.fromkeys(leaders.T.ravel().tolist()))[:MOST_ROWS_TO_FIT])]
+    surrogate.fit(problem, fitted.genomes, fitted.fitness)
+    # 3. Breed from the leaders under each limit.
+    children = children_of(problem, evaluated.genomes[np.unique(leaders[:, :PARENTS_PER_LIMIT])], count)
+    # 4. Fill the batch with the full trainings that are due, then with the children that may gain most.
+    due = min(count, full_due(problem)) if len(children) else count
+    promoted = chooser.choose(awaiting_full(problem), due, _trained_in_full(problem, evaluated), children[:0])
+    pending = problem.pending[-MOST_PENDING_TO_AVOID:]
+    return np.vstack([promoted, chooser.choose(children, count - len(promoted), evaluated, pending)])
+
+
+@dataclass
+class Chooser:
+    problem: Problem
+    surrogate: Surrogate
+    limits: np.ndarray
+    optimism: float
+    floor: float
+    """The label that stands in under a limit that nothing has met yet."""
+
+    def under_limits(self, rivals: Population) -> np.ndarray:
+        """Limits by rivals: the label of each, or minus infinity where it costs too much."""
+        return np.where(self.problem.costs(rivals.genomes) <= self.limits[:, None], rivals.fitness, -np.inf)
+
+    def choose(self, pool: Genomes, count: int, rivals: Population, pending: Genomes) -> Genomes:
+        """One by one, each as if the pending and the earlier ones had turned out as predicted."""
+        if count <= 0 or not len(pool):
+            return pool[:0]
+        rows = np.vstack([pending, pool])
+        belief, meets = self.surrogate.belief(rows), self.problem.costs(rows) <= self.limits[:, None]
+        best = self.under_limits(rivals).max(axis=1, initial=self.floor)
+        variance = belief.variance.copy()
+        picks: list[int] = []
+        lessons: list[np.ndarray] = []
+        for turn in range(min(len(pending) + count, len(rows))):
+            bonus = self.optimism * np.sqrt(np.maximum(variance, 0))
+            if (len(rivals) + turn) % EXPLORE_EVERY == 0:  # corrects the surrogate where it is wrongly sure
+                hope = belief.mean + bonus
+            else:
+                hope = _gains(belief.mean + GAIN_OPTIMISM_SHARE * bonus, meets, best)
+            hope[picks] = -np.inf
+            picks.append(pick := turn if turn < len(pending) else int(hope.argmax()))
+            best = np.where(meets[:, pick], np.maximum(best, belief.mean[pick]), best)
+            unexplained = belief.covariance(pick) - sum(lesson * lesson[pick] for lesson in lessons)
+            lessons.append(unexplained / np.sqrt(max(variance[pick], 0) + belief.noise))
+            variance -= np.square(lessons[-1])
+        return rows[picks[len(pending) :]]
+
+
+def _gains(labels: np.ndarray, meets: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """The fitness that each adds, summed over the limits that it meets. If none, its least shortfall."""
+    gains = np.where(meets, np.exp(-best[:, None]) - np.exp(-labels), -np.inf)
+    return np.where((gains > 0).any(axis=0), np.maximum(gains, 0).sum(axis=0), gains.max(axis=0))
+
+
+def _stretched(fitness: np.ndarray) -> np.ndarray:
+    """Minus the logarithm of the distance to a ceiling, so that hopeless cells do not swamp the good ones."""
+    known = fitness[np.isfinite(fitness)]
+    headroom = known.max() - np.median(known) or np.ptp(known) or 1.0
+    labels = -np.log1p((known.max() - fitness) / headroom)
+    return np.where(np.isfinite(labels), labels, labels[np.isfinite(labels)].min() - FAILURE_PENALTY)
+
+
+def _limits(problem: Problem) -> np.ndarray:
+    """The last is none at all, so that the front can grow beyond the largest seen."""
+    sample = problem.space.sample(COST_SAMPLE, np.random.default_rng(problem.seed))
+    costs = problem.costs(np.vstack([sample[problem.allowed(sample)], problem.history.genomes]))
+    return np.append(_log_spaced(costs, LIMITS)[:-1], np.inf)
+
+
+def _across_costs(problem: Problem, count: int) -> Genomes:
+    sample = problem.sample(max(COST_SAMPLE, 2 * count))
+    if len(sample) <= count:
+        return sample
+    costs = problem.costs(sample)
+    picks: list[int] = []
+    for target in _log_spaced(costs, count):
+        distances = np.abs(costs - target)
+        distances[picks] = np.inf
+        picks.append(int(distances.argmin()))
+    return sample[picks]
+
+
+def _log_spaced(costs: np.ndarray, count: int) -> np.ndarray:
+    low, high = np.maximum(np.quantile(costs, [SMALLEST_QUANTILE, 1]), np.finfo(np.float32).eps)
+    return np.geomspace(low, high, count)
+
+
+def _trained_in_full(problem: Problem, evaluated: Population) -> Population:
+    """Or being so trained. One whose full training failed leaves its place on the front open."""
+    done = problem.history.genomes[np.isfinite(full_fitness(problem))]
+    return evaluated[
+        np.isin(problem.keys(evaluated.genomes), problem.keys(np.vstack([done, problem.pending])))
+    ]

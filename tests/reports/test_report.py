@@ -19,7 +19,8 @@ from lightning_nas.reports.measures import find_measures
 from lightning_nas.reports.methods import split_methods
 from lightning_nas.reports.output import replace_files
 from lightning_nas.reports.report import write_report
-from lightning_nas.reports.statistics import estimate, front, holm, mann_whitney
+from lightning_nas.reports.statistics import estimate, holm, mann_whitney
+from lightning_nas.searchers.winner import front
 from lightning_nas.studies.rows import TRIAL_FIELDS, labelled
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -124,7 +125,7 @@ def test_mann_whitney():
 
 def test_the_front_drops_ties_and_whatever_is_beaten():
     sizes, values = np.array([3.0, 1, 2, 2, 4, 5, 1]), np.array([7.0, 5, 6, 7, 9, 8, 5])
-    assert front(sizes, values).tolist() == [1, 3, 4]
+    assert front(values, sizes).tolist() == [1, 3, 4]
 
 
 def test_a_run_that_ends_early_carries_its_best_forward():
@@ -182,7 +183,7 @@ def test_the_front_is_common_to_all_methods():
         looked_up("a", 0, [0.5, 0.6, 0.9], params=[1, 3, 4]),
         looked_up("b", 0, [0.7, 0.8], params=[2, 5]),
     ]
-    found = records.size_front(analyse(runs, a=about(), b=about())[1].qualities[0])
+    found = records.front_records(analyse(runs, a=about(), b=about())[1].qualities[0], "params")
     assert [(row["method"], row["params"]) for row in found] == [("a", 1), ("b", 2), ("a", 4)]
 
 
