@@ -1,21 +1,22 @@
 """The user's own images, labelled by their folders, their names or a file."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from lightning_nas.data import grouping
-from lightning_nas.data.cache import FolderCache
+from lightning_nas.data.copies import grouping
 from lightning_nas.data.images import Images
 from lightning_nas.data.listing import Selection, list_images
-from lightning_nas.data.mirroring import mirroring_keeps_classes, rows_to_probe
-from lightning_nas.data.pixel_file import PixelFile
+from lightning_nas.data.pixels.cache import FolderCache
+from lightning_nas.data.pixels.mirroring import mirroring_keeps_classes, rows_to_probe
+from lightning_nas.data.pixels.pixel_file import PixelFile
+from lightning_nas.data.pixels.view import WHITE, Resize, View
+from lightning_nas.data.pixels.view_choice import SMALLEST_SIZE, choose_view
 from lightning_nas.data.splitting import Catalogue
-from lightning_nas.data.view import WHITE, Resize, View
-from lightning_nas.data.view_choice import SMALLEST_SIZE, choose_view
 from lightning_nas.errors import require, require_positive
 from lightning_nas.task import Task
 
@@ -28,6 +29,8 @@ class ImageFolder(Images):
         image_size: Images become squares of this side. By default their typical longer side, at most 224.
         groups: A regular expression that finds, in each path below the root, the name of a group whose
             images must stay in one part, such as photos of one product.
+        copies: Which images count as one picture and stay in one part: those that are `similar`, such as
+            resized or saved again, or only `identical` files.
         resize: How images become square. By default they are stretched, or padded if their proportions
             tell the classes apart.
         value_range: The values that are black and white in images of more than 8 bits. By default the
@@ -49,6 +52,7 @@ class ImageFolder(Images):
         root: str | Path,
         image_size: int | None = None,
         groups: str | None = None,
+        copies: Literal["similar", "identical"] = "similar",
         resize: Resize | None = None,
         value_range: tuple[float, float] | None = None,
         background: int | None = None,
@@ -68,6 +72,7 @@ class ImageFolder(Images):
         self.root = root
         self.image_size = image_size
         self.groups = groups
+        self.copies = copies
         self.resize = resize
         self.value_range = value_range
         self.background = background
@@ -86,7 +91,8 @@ class ImageFolder(Images):
         self._cache = FolderCache(root, [entry.name for entry in entries], [entry.path for entry in entries])
         survey = self._cache.survey()
         grouping.check_classes_differ(entries, survey.facts["checksum"])
-        pictures = grouping.pictures(entries, survey.facts["checksum"], survey.copies)
+        similar = survey.copies if self.copies == "similar" else None
+        pictures = grouping.pictures(entries, survey.facts["checksum"], similar)
         leaks = grouping.leaked(entries, pictures)
         self._unused |= {entries[row].name: "copy of a held-out image" for row in np.flatnonzero(leaks)}
 
@@ -128,7 +134,7 @@ class ImageFolder(Images):
         return not (plain & (height == width) & (height < 2 * size)).all()
 
     def _mirroring_is_safe(self, view: View, pixels: PixelFile, labels: np.ndarray) -> bool:
-        rows = rows_to_probe(labels, view.size**2 * view.channels)
+        rows = rows_to_probe(labels, math.prod(view.shape))
         [safe] = self._cache.remembered(
             f"{view.size}-mirroring",
             [repr(view), pixels.offsets[rows].tolist(), labels[rows].tolist()],
