@@ -42,6 +42,7 @@ def resnet20():
 
 def builders(cells):
     yield "ResNet-20", resnet20
+    yield "ResNet-20 with a layer that the tracer lacks", lambda: resnet20().insert(3, nn.GroupNorm(4, 16))
     for space in NatsTopology(), NatsSize(), CellSpace(), NasBench101():
         for number, genome in enumerate(space.prune(space.sample(cells, np.random.default_rng(0)))):
             yield f"{space.name} {number}", partial(space.build_for, space.architecture(genome), TASK)
