@@ -20,7 +20,7 @@ from lightning_nas.spaces import NasBench101, NatsTopology
 from lightning_nas.training.allocator import keep_freed_memory
 from lightning_nas.training.hardware import has_bf16
 
-SPACES = {NatsTopology(): (BatchNorm, AveragePool), NasBench101(width=16): (BatchNorm, MaxPool)}
+SPACES = {NatsTopology: (BatchNorm, AveragePool), NasBench101: (BatchNorm, MaxPool)}
 
 
 def without(layer_class: type, network: nn.Module) -> nn.Module:
@@ -49,9 +49,10 @@ def least_seconds(works: list[Callable[[], object]], rounds: int) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cells", type=int, default=6, help="random cells of each space")
-    parser.add_argument("--rounds", type=int, default=3, help="timings of each variant")
-    parser.add_argument("--batch_size", type=int, default=128)
+    parser.add_argument("--cells", type=int, default=5, help="random cells of each space")
+    parser.add_argument("--rounds", type=int, default=2, help="timings of each variant")
+    parser.add_argument("--batch_size", type=int, default=128, help="images in the batch")
+    parser.add_argument("--width", type=int, default=16, help="channels in the first stage")
     args = parser.parse_args()
     torch.set_num_threads(1)
     keep_freed_memory()
@@ -63,7 +64,8 @@ def main() -> None:
     }
     if not has_bf16(torch.device("cpu")):  # Emulated convolutions would take nearly all of the time.
         del uses["training, bf16"]
-    for space, layer_classes in SPACES.items():
+    for space_class, layer_classes in SPACES.items():
+        space = space_class(width=args.width)
         genomes = space.prune(space.sample(args.cells, np.random.default_rng(0)))
         networks = [space.build(space.architecture(genome)) for genome in genomes]
         networks = [network.to(memory_format=torch.channels_last) for network in networks]
@@ -73,7 +75,7 @@ def main() -> None:
             ours, *others = np.mean(timings, axis=0)
             losses = zip(layer_classes, others, strict=True)
             columns = "".join(f"  without {each.__name__}: {time / ours - 1:+.0%}" for each, time in losses)
-            print(f"{type(space).__name__:14}{name:19}{ours:.3f} s{columns}", flush=True)
+            print(f"{space_class.__name__:14}{name:19}{ours:.3f} s{columns}", flush=True)
 
 
 if __name__ == "__main__":

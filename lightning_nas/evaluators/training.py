@@ -89,16 +89,18 @@ class Training(Evaluator):
     def evaluate(self, architecture: Architecture, epochs: int, seed: int) -> Result:
         # Batches held in memory move once and stay. A DataLoader passes through untouched.
         self.loaders = move_data_to_device(self.loaders, self.runner.device)
-        return within_memory(partial(self._train, architecture, epochs, seed), architecture)
+        fidelity = replace(self.fidelity, epochs=epochs)
+        return within_memory(partial(self._train, architecture, fidelity, seed), architecture)
 
     def _fidelity(self) -> Fidelity:
         return Fidelity(self.epochs, self.data_share, self.image_size, self.width, self.cells_per_stage)
 
-    def _train(self, architecture: Architecture, epochs: int, seed: int, micro_batches: int) -> Result:
+    def _train(self, architecture: Architecture, fidelity: Fidelity, seed: int, micro_batches: int) -> Result:
+        epochs = fidelity.epochs or self.schedules[-1]
         training, validation = self.loaders
         if isinstance(training, TrainingBatches) and epochs < FEWEST_EPOCHS_TO_SHIFT:
             training = replace(training, shift=0)
-        batches = ShareOfBatches(training, self.fidelity.data_share)
+        batches = ShareOfBatches(training, fidelity.data_share)
         steps = epochs * self.runner.steps_per_epoch(batches)
         with seeded(derive_seed(seed, architecture)):
             candidate = self.candidates.build(architecture, steps, micro_batches)

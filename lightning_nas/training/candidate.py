@@ -83,7 +83,7 @@ class Candidate(LightningModule):
         images, labels = batch
         logits = self(images)
         hits = (logits.argmax(dim=1) == labels).float()
-        soft_hits = (SHARPNESS * logits.float()).softmax(dim=1).gather(1, labels[:, None])[:, 0]
+        soft_hits = (SHARPNESS * logits.float()).softmax(dim=1).gather(1, labels[:, None]).squeeze(1)
         weights = 1 if self.class_weights is None else self.class_weights[labels]
         log = partial(self.log, batch_size=len(labels), sync_dist=True)
         log("val_loss", cross_entropy(logits, labels))

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from fake_cifar import write_fake_cifar10
@@ -5,11 +7,13 @@ from pytorch_lightning import LightningDataModule, Trainer
 from torch import nn
 from torch.utils.data import TensorDataset
 
+from lightning_nas import naswt
 from lightning_nas.data import CIFAR10, make_ready, sample_images, task_of
 from lightning_nas.errors import UserError
 from lightning_nas.evaluators.training import Training
 from lightning_nas.spaces import NatsTopology
 from lightning_nas.task import Task
+from lightning_nas.training.allocator import keep_freed_memory
 from lightning_nas.training.candidate import Candidate
 from lightning_nas.training.recipe import Recipe
 from lightning_nas.training.runner import Runner, seeded
@@ -41,6 +45,49 @@ def test_the_fitness_depends_on_the_seed_alone(data):
     results = [evaluator.evaluate(CELL, epochs=1, seed=seed) for seed in (0, 1, 2)]
     assert len(set(results)) > 1
     assert training(data).evaluate(CELL, epochs=1, seed=2) == results[2]
+
+
+def test_a_result_has_a_short_loss_curve_and_the_validation_figures():
+    evaluator = training(stripes([48, 48]), Fixed(), soft=True)
+    short, long = (evaluator.evaluate(CELL, epochs, seed=0) for epochs in (1, 20))
+    assert (len(short.losses), len(long.losses)) == (6, 50)
+    assert long.losses[-1] < long.losses[0]
+    assert long.measures.keys() == {"val_loss", "val_accuracy", "val_soft_accuracy"}
+    assert long.measures["val_soft_accuracy"] == long.fitness
+
+
+def test_an_epoch_may_read_a_share_of_the_batches():
+    assert len(training(stripes([48, 48]), Fixed(), data_share=0.5).evaluate(CELL, 2, seed=0).losses) == 6
+    with pytest.raises(UserError, match="data_share must be at most 1"):
+        Training(data_share=2)
+
+
+def test_the_schedule_ends_with_the_last_accumulated_step(monkeypatch):
+    rates, schedule = [], Recipe.schedule
+    monkeypatch.setattr(Recipe, "schedule", lambda *given: rates.append(schedule(*given)) or rates[-1])
+    evaluator = Training()
+    evaluator.setup(Fixed(), stripes([48, 48]), Runner(Trainer(accelerator="cpu", accumulate_grad_batches=4)))
+    evaluator.evaluate(CELL, epochs=2, seed=0)
+    assert rates[::2] == [1, 0.75, 0.5, 0.25, 0]  # It is asked once for each of two parameter groups.
+
+
+def test_evaluators_share_no_recipe():
+    Training().recipe.learning_rate = 5
+    assert Training().recipe.learning_rate == 0.1
+
+
+def test_library_calls_leave_the_allocator_alone(monkeypatch):
+    tunings = []
+    monkeypatch.setattr(
+        "ctypes.CDLL", lambda *_, **__: SimpleNamespace(mallopt=lambda *call: tunings.append(call))
+    )
+    monkeypatch.setattr("platform.libc_ver", lambda: ("glibc", "2.36"))
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
+    naswt(nn.ReLU(), torch.randn(4, 9))
+    training(stripes([8, 8]), Fixed()).evaluate(CELL, epochs=1, seed=0)
+    assert not tunings
+    keep_freed_memory()
+    assert tunings
 
 
 def test_a_diverged_training_raises(data):

@@ -11,6 +11,7 @@ from lightning_nas.errors import Interrupted
 from lightning_nas.networks.nats import topology_network
 from lightning_nas.task import Task
 from lightning_nas.training.candidate import Candidate
+from lightning_nas.training.optimization import Optimization, TrainerFlags
 from lightning_nas.training.recipe import Recipe
 from lightning_nas.training.runner import Runner, default_precision, seeded
 
@@ -61,6 +62,57 @@ def test_a_candidate_ends_as_under_a_stock_trainer(precision):
     Runner(trainer(precision=precision)).fit(ours, images, epochs=2)
     assert_same_weights(ours, stock)
     assert not torch.allclose(ours.network[0].weight.float(), untrained.network[0].weight)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"gradient_clip_val": 0.05},
+        {"gradient_clip_val": 0.01, "gradient_clip_algorithm": "value"},
+        {"accumulate_grad_batches": 2},
+        {"accumulate_grad_batches": 9},
+        {"accumulate_grad_batches": 3, "gradient_clip_val": 0.05, "precision": "bf16-mixed"},
+        {"accumulate_grad_batches": 2, "gradient_clip_val": 0.05, "scaled": True},
+    ],
+    ids=str,
+)
+def test_clipping_and_accumulation_act_as_under_a_stock_trainer(flags):
+    def flagged(scaled=False, **settings):
+        return trainer(plugins=MixedPrecision("16-mixed", "cpu") if scaled else None, **settings)
+
+    with seeded(0):
+        network = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(16, 10))
+        images = [(torch.randn(8, 3, 4, 4), torch.randint(10, (8,))) for _ in range(5)]
+    runner = Runner(flagged(**flags))
+    stock = Candidate(copy.deepcopy(network), Task(), Recipe())  # asks its Trainer for the schedule's length
+    ours = Candidate(network, Task(), Recipe(), steps=3 * runner.steps_per_epoch(images))
+    unflagged = copy.deepcopy(ours)
+    flagged(max_epochs=3, limit_val_batches=0, **flags).fit(stock, iterable(images))
+    assert len(runner.fit(ours, images, epochs=3)) == 3 * len(images)
+    assert_same_weights(ours, stock)
+    Runner(trainer()).fit(unflagged, images, epochs=1)
+    assert not torch.allclose(ours.network[3].weight, unflagged.network[3].weight)
+
+
+def test_the_profiler_times_each_step(batches):
+    profiled = trainer(profiler="simple", accumulate_grad_batches=2)
+    Runner(profiled).fit(Regression(), batches, epochs=2)
+    counts = {name: len(durations) for name, durations in profiled.profiler.recorded_durations.items()}
+    for action, count in {"training_step": 6, "backward": 6, "optimizer_step": 4}.items():
+        assert counts[f"[Runner]Regression.{action}"] == count
+
+
+def test_no_step_reads_from_the_device():
+    """Meta tensors have no values, so reading one raises. Only the end of the epoch may."""
+    network = topology_network(["nor_conv_3x3"] * 3, 4, 1, 10, 3, 8)
+    candidate = Candidate(network, Task(), Recipe(), steps=2).to("meta")
+    candidate.configure_optimizers = lambda: torch.optim.SGD(candidate.parameters())
+    flags = TrainerFlags.of(trainer(gradient_clip_val=1, accumulate_grad_batches=2))
+    images = iter([(torch.empty(4, 3, 8, 8, device="meta"), torch.empty(4, dtype=int, device="meta"))] * 4)
+    candidate.log = lambda *_, **__: None
+    with pytest.raises(NotImplementedError, match="meta tensor"):
+        Optimization(candidate, flags).run_epoch(images)
+    assert not list(images)
 
 
 def iterable(batches):

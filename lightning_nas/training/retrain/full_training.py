@@ -13,6 +13,7 @@ from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch import nn
 
+from lightning_nas.engine.stopping import passing_on_ctrl_c
 from lightning_nas.errors import UserError, require_positive
 from lightning_nas.spaces import Architecture
 from lightning_nas.storage.retrain_folder import RetrainFolder
@@ -20,7 +21,7 @@ from lightning_nas.training.candidate_factory import CandidateFactory
 from lightning_nas.training.hardware import repeatable_kernels
 from lightning_nas.training.out_of_memory import is_out_of_memory, within_memory
 from lightning_nas.training.retrain.callbacks import SaveEachEpoch, TrainingProgress
-from lightning_nas.training.retrain.loaders import OwnPart, SeededEpochs
+from lightning_nas.training.retrain.loaders import RankShard, SeededEpochs
 from lightning_nas.training.retrain.schedule import CPU_SECONDS, FULL_EPOCHS, Schedule, Stopwatch
 from lightning_nas.training.retrain.trainer import stock_trainer
 from lightning_nas.training.runner import Runner, default_precision, seeded
@@ -44,7 +45,7 @@ class FullTraining:
         trainer = stock_trainer(self.options)
         require_positive(devices=trainer.num_devices)
         self.device = trainer.strategy.root_device
-        self.leads, self.world_size = trainer.is_global_zero, trainer.world_size
+        self.is_global_zero, self.world_size = trainer.is_global_zero, trainer.world_size
         self.options["precision"] = self.options.get("precision") or default_precision(self.device)
 
     def setup(self, candidates: CandidateFactory, architecture: Architecture) -> None:
@@ -108,8 +109,8 @@ class FullTraining:
         def attempt(micro_batches: int) -> Trainer:
             self.micro_batches = micro_batches
             trainer = self._new_trainer(**settings)
-            batches, validation = self._batches(trainer), OwnPart(self.candidates.val_loader, trainer)
-            with seeded(self.seed), repeatable_kernels():
+            batches, validation = self._batches(trainer), RankShard(self.candidates.val_loader, trainer)
+            with seeded(self.seed), repeatable_kernels(), passing_on_ctrl_c():
                 candidate = self.candidates.build(self.architecture, steps, micro_batches)
                 trainer.fit(candidate, batches, validation, ckpt_path=checkpoint(), weights_only=True)
             return trainer

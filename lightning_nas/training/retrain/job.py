@@ -60,20 +60,20 @@ class Retraining:
     def run(self) -> None:
         options = self.config["trainer"] | self.trainer_options
         self.training = FullTraining(self.config["seed_everything"], options)
-        with locked(self.folder.path) if self.training.leads else nullcontext():
+        with locked(self.folder.path) if self.training.is_global_zero else nullcontext():
             parts = {"model.space": self.space, "data": self.data, "recipe": self.recipe}
             self.plan = Plan(self.folder, self.config, parts)
             finished = self.folder.result.exists()
             self._prepare(finished)
             if finished:
-                self._say("This training is finished. To train again, name another --output_dir.")
+                self._print("This training is finished. To train again, name another --output_dir.")
             else:
                 with self.training.ranks():
                     network, schedule = self._train()
-                if self.training.leads:
+                if self.training.is_global_zero:
                     self._save_and_test(network, schedule)
-            if self.training.leads:
-                self._hand_over()
+            if self.training.is_global_zero:
+                self._report_and_export()
 
     def _prepare(self, finished: bool) -> None:
         """Load the data, and refuse a folder that holds another training."""
@@ -115,7 +115,7 @@ class Retraining:
             self.data.setup("test")
             self.test_loader = self.data.test_dataloader()
         else:
-            self._say(f"{type(self.data).__name__} has no test_dataloader, so there will be no final test.")
+            self._print(f"{type(self.data).__name__} has no test_dataloader, so there will be no final test.")
 
     def _check_limits(self) -> dict[str, Any]:
         """Size and latency do not depend on the weights, so they are known before the training."""
@@ -137,24 +137,24 @@ class Retraining:
     def _train(self) -> tuple[nn.Module, Schedule]:
         training, folder, stored = self.training, self.folder, self.plan.stored
         self.plan.require_same({"the number of devices": training.world_size})
-        self.measured = self._check_limits() if training.leads else {}
-        self._say(f"Network: {self.architecture}\nFolder: {folder.path}{', continuing' if stored else ''}")
+        self.measured = self._check_limits() if training.is_global_zero else {}
+        self._print(f"Network: {self.architecture}\nFolder: {folder.path}{', continuing' if stored else ''}")
         if isinstance(self.data, Images):
-            self._say(f"The model sees: {self.data.view}")
+            self._print(f"The model sees: {self.data.view}")
         if stored:
             schedule = Schedule(**stored["schedule"])
         else:
             schedule = training.plan(self.config["epochs"], self.wall_seconds)
-        if training.leads:
+        if training.is_global_zero:
             self.plan.save(schedule=schedule._asdict(), measured=self.measured)
-        self._say(
+        self._print(
             f"Epochs: {round(schedule.epochs, 2):g}, on {self.candidates.counts.train.sum():,} images, "
             f"about {duration_text(schedule.steps * schedule.seconds_per_step)} in all."
         )
         try:
             network, steps = training.train(schedule.steps, folder, self.plan.hyperparameters())
         except SystemExit:
-            self._say("\nStopped. The same command continues from the last finished epoch.")
+            self._print("\nStopped. The same command continues from the last finished epoch.")
             raise
         return network, schedule._replace(steps=steps)  # A callback may have stopped it early.
 
@@ -171,12 +171,12 @@ class Retraining:
             "weights": network.cpu().state_dict(),
         }
         write_model(self.folder.model, content)
-        model = load(self.folder.model, self.space)  # what is measured is what is handed over
+        model = load(self.folder.model, self.space)  # The test is of the saved file.
         result = {"architecture": self.architecture.text, "epochs": schedule.epochs} | self.measured
         test = None if self.test_loader is None else final_test(model, self.test_loader, self.training.device)
         write_manifest(self.folder.result, result | {"test": test})
 
-    def _hand_over(self) -> None:
+    def _report_and_export(self) -> None:
         folder = self.folder
         require(
             folder.model.exists(),
@@ -205,6 +205,6 @@ class Retraining:
                 ) from error
         print(f"  {'ONNX':<10}{folder.onnx}")
 
-    def _say(self, text: str) -> None:
-        if self.training.leads:
+    def _print(self, text: str) -> None:
+        if self.training.is_global_zero:
             print(text, flush=True)

@@ -12,7 +12,7 @@ from lightning_nas.data.batches import Batches
 from lightning_nas.training.seeds import derive_seed
 
 
-class OwnPart:
+class RankShard:
     """What a rank reads of a loader. Unwrapped, Lightning would take a list of batches for many loaders."""
 
     def __init__(self, loader: Any, trainer: Trainer, stage: RunningStage = RunningStage.VALIDATING) -> None:
@@ -31,7 +31,7 @@ class OwnPart:
         return iter(self.loader)
 
 
-class SeededEpochs(OwnPart):
+class SeededEpochs(RankShard):
     """Seeds each epoch anew, so a continued training needs no generator's state, and all ranks agree."""
 
     def __init__(self, loader: Any, trainer: Trainer, seed: int) -> None:

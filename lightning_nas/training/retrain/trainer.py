@@ -20,7 +20,7 @@ def stock_trainer(options: Mapping[str, Any], distributed: bool = False) -> Trai
     callbacks = options.pop("callbacks", [])
     if launched := launched_ranks():
         options["num_nodes"], options["devices"] = launched
-    # Dead edges get no gradient. A static graph bears that most cheaply, but cannot accumulate gradients.
+    # Dead edges get no gradient. A static graph is the cheapest way to allow that, but cannot accumulate.
     accumulating = options.get("accumulate_grad_batches", 1) > 1
     ddp = DDPStrategy(static_graph=not accumulating, find_unused_parameters=accumulating)
     # One SLURM task starts its own ranks.
