@@ -7,23 +7,19 @@ from lightning_nas.errors import require
 from lightning_nas.searchers import winner
 from lightning_nas.searchers.asynchronous import AsynchronousSearcher
 from lightning_nas.searchers.base import Start
-from lightning_nas.searchers.front import ask_along_front
+from lightning_nas.searchers.front import MOST_PENDING_TO_AVOID, ask_along_front
+from lightning_nas.searchers.neighbourhood import children_of
 from lightning_nas.searchers.optimism import hopeful_and_diverse
 from lightning_nas.searchers.population import Population
+from lightning_nas.searchers.short_first import awaiting_full, full_due
 from lightning_nas.spaces import Genomes
 from lightning_nas.surrogates.base import Surrogate
 from lightning_nas.surrogates.gaussian_process import GaussianProcess
 
 PARENTS = 12
-IMMIGRANTS = 100
 MOST_ROWS_TO_FIT = 600
-FIRST_LAG_SHARE, LAG_PER_RESULT = 0.5, 0.5
-MOST_PENDING_TO_AVOID = 32
-# With a short schedule on offer:
-FIRST_FULL_AFTER = 6  # short trainings, so that even a small budget ends with a winner
-HEAD_START = 1.5  # the short trainings before the second full one cost as much as this many full ones
-SHORT_PER_FULL = 2  # from then on
 FULL_WEIGHT = 0.5
+FIRST_LAG_SHARE, LAG_PER_RESULT = 0.5, 0.5
 
 
 class GuidedEvolution(AsynchronousSearcher):
@@ -66,28 +62,21 @@ class GuidedEvolution(AsynchronousSearcher):
         return type(self.surrogate) is not GaussianProcess
 
     def ask(self) -> Genomes:
-        count = self.count
-        # The first results teach the most, so the lag starts at a part of its length and grows with them.
-        if len(self.problem.pending) > FIRST_LAG_SHARE * self.pace(
-            self.problem.devices
-        ).lag + LAG_PER_RESULT * len(self.problem.history):
+        problem, count = self.problem, self.count
+        if len(problem.pending) > self._present_lag():
             return self.finished()
-        if self.problem.minimize:
-            return ask_along_front(self.problem, self.surrogate, count)
-        if not np.isfinite(self.problem.history.fitness).any():
+        if problem.minimize:
+            return ask_along_front(problem, self.surrogate, count, self.optimism)
+        if not np.isfinite(problem.history.fitness).any():
             return self.starters(max(count, 2))
-        parents = self._fit().genomes[:PARENTS]
-        # 1. Fill the batch with the full trainings that are due, then with the most hopeful children.
-        promoted = self._most_hopeful(self._awaiting_full(), min(count, self._full_due()), optimism=1)
-        batch = np.vstack(
-            [
-                promoted,
-                self._most_hopeful(self._children(parents, count), count - len(promoted), self.optimism),
-            ]
-        )
-        # 2. Once the space has run out, only full trainings remain.
+        # 1. Breed from the best.
+        children = children_of(problem, self._fit().genomes[:PARENTS], count)
+        # 2. Fill the batch with the full trainings that are due, then with the most hopeful children.
+        promoted = self._most_hopeful(awaiting_full(problem), min(count, full_due(problem)), optimism=1)
+        batch = np.vstack([promoted, self._most_hopeful(children, count - len(promoted), self.optimism)])
+        # 3. Once the space has run out, only full trainings remain.
         if not len(batch):
-            batch = self._most_hopeful(self._awaiting_full(), count, optimism=1)
+            batch = self._most_hopeful(awaiting_full(problem), count, optimism=1)
         self.predicted = self.surrogate.predict(batch) if len(batch) else None
         return batch
 
@@ -118,16 +107,10 @@ class GuidedEvolution(AsynchronousSearcher):
         self.surrogate.fit(problem, sample.genomes, sample.fitness)
         return ranked
 
-    def _children(self, parents: Genomes, count: int) -> Genomes:
-        """Every single mutation of the parents, and some random architectures."""
-        problem = self.problem
-        # A gene can only change in ways that its vertex order allows, so each parent takes a random one.
-        isomorphs, rows = problem.space.isomorphs(parents)
-        shuffled = problem.rng.permutation(len(rows))
-        parents = isomorphs[shuffled[np.unique(rows[shuffled], return_index=True)[1]]]
-        return problem.unknown(
-            np.vstack([problem.space.neighbours(parents), problem.sample(max(IMMIGRANTS, count))])
-        )
+    def _present_lag(self) -> float:
+        """The first results teach the most, so the lag starts at a part of its length and grows with them."""
+        lag = self.pace(self.problem.devices).lag
+        return FIRST_LAG_SHARE * lag + LAG_PER_RESULT * len(self.problem.history)
 
     def _most_hopeful(self, pool: Genomes, count: int, optimism: float) -> Genomes:
         if count <= 0 or not len(pool):
@@ -135,25 +118,6 @@ class GuidedEvolution(AsynchronousSearcher):
         pending = self.problem.pending[-MOST_PENDING_TO_AVOID:]
         rows = np.vstack([pending, pool])
         return rows[hopeful_and_diverse(self.surrogate.belief(rows), count, optimism, len(pending))]
-
-    def _awaiting_full(self) -> Genomes:
-        """The architectures that have had a short training, and no full one, not even a pending one."""
-        problem, history = self.problem, self.problem.history
-        full = history.epochs == problem.schedules[-1]
-        short = history.genomes[~full & np.isfinite(history.fitness)]
-        promoted = np.vstack([history.genomes[full], problem.pending])
-        return short[~np.isin(problem.keys(short), problem.keys(promoted))] if len(short) else short
-
-    def _full_due(self) -> int:
-        schedules, epochs = self.problem.schedules, self.problem.history.epochs
-        full = int((epochs == schedules[-1]).sum())
-        head_start = HEAD_START * schedules[-1] / max(schedules[0], 1)
-        short = len(epochs) - full
-        if short and len(pending := self.problem.pending):  # only a full training repeats an architecture
-            full += int(
-                np.isin(self.problem.keys(pending), self.problem.keys(self.problem.history.genomes)).sum()
-            )
-        return (short >= FIRST_FULL_AFTER) + max(0, int((short - head_start) // SHORT_PER_FULL) + 1) - full
 
 
 def best_and_a_spread(count: int, most: int) -> np.ndarray:
