@@ -7,17 +7,23 @@ from contextlib import contextmanager
 
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
+LEVELS = {
+    "pytorch_lightning": logging.WARNING,
+    "lightning_fabric": logging.WARNING,
+    "pytorch_lightning.profilers": logging.INFO,  # A profiler's report was asked for.
+}
+
 
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    loggers = [logging.getLogger(name) for name in LEVELS]
     levels = [logger.level for logger in loggers]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=PossibleUserWarning)
         warnings.filterwarnings("ignore", "Checkpoint directory .* exists and is not empty")
         warnings.filterwarnings("ignore", module=r"pytorch_lightning\.utilities\._pytree")
         for logger in loggers:
-            logger.setLevel(logging.WARNING)
+            logger.setLevel(LEVELS[logger.name])
         try:
             yield
         finally:

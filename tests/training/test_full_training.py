@@ -1,6 +1,7 @@
 """What a full training shares with a search's: the Trainer's flags, memory and signals."""
 
 import json
+import logging
 import os
 import signal
 
@@ -115,6 +116,17 @@ def test_a_logger_gets_the_settings_the_architecture_and_the_metrics(retrain, wo
     hyperparameters = (workspace / "csv/hparams.yaml").read_text().splitlines()
     assert {"architecture: bias=1", "model.space: Linear", "epochs: 3"} <= set(hyperparameters)
     assert "val_accuracy" in (workspace / "csv/metrics.csv").read_text()
+
+
+def test_a_profilers_report_is_shown_once(retrain, caplog):
+    logger = logging.getLogger("pytorch_lightning.profilers")
+    logger.addHandler(caplog.handler)  # Lightning's loggers may not propagate.
+    try:
+        retrain("out", profiler="simple")
+    finally:
+        logger.removeHandler(caplog.handler)
+    [report] = set(caplog.messages)
+    assert "training_step" in report
 
 
 def test_stock_callbacks_act_and_the_result_gives_the_epochs_trained(retrain, workspace):

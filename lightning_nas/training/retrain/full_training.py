@@ -72,7 +72,7 @@ class FullTraining:
         self, steps: int, folder: RetrainFolder, hyperparameters: Mapping[str, Any]
     ) -> tuple[nn.Module, int]:
         """Continue from the folder's checkpoint. Gives the network, and the steps that it has had."""
-        settings = self.observers | {"max_steps": steps, "default_root_dir": folder.path}
+        settings: dict[str, Any] = self.observers | {"max_steps": steps, "default_root_dir": folder.path}
         if settings["logger"] in (None, True):
             settings["logger"] = TensorBoardLogger(folder.path, name="", version="", default_hp_metric=False)
         given = settings["callbacks"] or []
