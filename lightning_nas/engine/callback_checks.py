@@ -7,9 +7,8 @@ from lightning_nas.engine.epochs import METRICS
 from lightning_nas.errors import UserError, require
 
 SUPPORTED = (stock.EarlyStopping, stock.Checkpoint, stock.Timer, stock.ProgressBar)
-FOR_RETRAIN = "Give it to `retrain`, which trains the winner with Lightning's own loop."
 UNSUPPORTED: dict[type[Callback], str] = {
-    stock.BaseFinetuning: FOR_RETRAIN,
+    stock.BaseFinetuning: "model.evaluator decides how a candidate is trained.",
     stock.BasePredictionWriter: "The results are in trials.jsonl.",
     stock.BatchSizeFinder: "Set data.batch_size instead.",
     stock.DeviceStatsMonitor: "Set trainer.profiler instead.",
@@ -20,9 +19,9 @@ UNSUPPORTED: dict[type[Callback], str] = {
     stock.ModelSummary: "The size of every candidate is in trials.jsonl.",
     stock.OnExceptionCheckpoint: "A search stores every trial, and continues from its run folder.",
     stock.SpikeDetection: "A candidate that diverges becomes a failed trial.",
-    stock.StochasticWeightAveraging: FOR_RETRAIN,
+    stock.StochasticWeightAveraging: "To average the winner's weights, give `retrain` EMAWeightAveraging.",
     stock.ThroughputMonitor: "Set trainer.profiler instead.",
-    stock.WeightAveraging: FOR_RETRAIN,
+    stock.WeightAveraging: "To average the winner's weights, give it to `retrain`.",
 }
 CANDIDATE_HOOKS = [
     name
