@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from lightning_nas.errors import UserError
 from lightning_nas.storage.full_disk import explaining_full_disk
+from lightning_nas.training.allocator import keep_freed_memory
 
 COMMANDS = {
     "fit": ("fit", "run one search, or continue it"),
@@ -28,6 +29,7 @@ def main(arguments: list[str] | None = None) -> None:
         commands.add_parser(name, help=purpose)
     module, _ = COMMANDS[parser.parse_args(arguments[:1]).command]
 
+    keep_freed_memory()
     sys.path.append(str(Path.cwd()))  # so that a config can name the user's own classes
     try:
         # Each command has a parser of its own, built only when it is the one wanted.
