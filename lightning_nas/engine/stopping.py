@@ -4,7 +4,6 @@ import signal
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback
@@ -19,8 +18,10 @@ RULE = ("state_key", "patience", "min_delta", "stopping_threshold", "divergence_
 class SearchStopped(KeyboardInterrupt):
     """A signal stopped the search. As with Ctrl-C, `except Exception` does not carry a script past it."""
 
-    def __init__(self, stop: Stop, folder: Path) -> None:
-        super().__init__(f"{stop.reason} stopped the search. To continue, set default_root_dir to {folder}")
+    def __init__(self, stop: Stop) -> None:
+        super().__init__(
+            f"{stop.reason} stopped the search. To continue, give its folder as default_root_dir."
+        )
         self.exit_status = stop.status
 
 

@@ -199,4 +199,4 @@ class SearchTrainer(Trainer):
         )
         if from_command_line:
             sys.exit(stop.status)
-        raise SearchStopped(stop, self.folder.path)
+        raise SearchStopped(stop)
