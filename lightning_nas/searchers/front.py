@@ -7,6 +7,7 @@ under each of many limits, and a child is worth what it may gain under all the l
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from lightning_nas.problem import Problem
 from lightning_nas.searchers.neighbourhood import children_of
@@ -20,9 +21,10 @@ STARTERS = 5
 LIMITS = 30
 PARENTS_PER_LIMIT = 2
 COST_SAMPLE = 500
-SMALLEST_QUANTILE = 0.05
+SMALLEST_QUANTILE = 0.03
 EXPLORE_EVERY = 3
-GAIN_OPTIMISM_SHARE = 1 / 3
+EXPLORING_SHARE, SPREAD_SHARE = 1.5, 1 / 3  # of the searcher's optimism
+LEAST_SPREAD = 0.02  # lets a surrogate without uncertainty rank those that it expects to gain nothing
 FAILURE_PENALTY = 0.1
 MOST_ROWS_TO_FIT = 600
 MOST_PENDING_TO_AVOID = 32
@@ -37,11 +39,13 @@ def ask_along_front(problem: Problem, surrogate: Surrogate, count: int, optimism
     # 2. Rank what is known under each limit, and fit the surrogate to the best under all of them.
     evaluated = Population(history.genomes[first], _stretched(history.fitness[first]))
     chooser = Chooser(problem, surrogate, _limits(problem), optimism, floor=evaluated.fitness.min())
-    leaders = np.argsort(-chooser.under_limits(evaluated), axis=1, kind="stable")
-    fitted = evaluated[np.sort(list(dict.fromkeys(leaders.T.ravel().tolist()))[:MOST_ROWS_TO_FIT])]
+    by_rank = dict.fromkeys(chooser.leaders(evaluated).T.ravel().tolist())
+    fitted = evaluated[np.sort(list(by_rank)[:MOST_ROWS_TO_FIT])]
     surrogate.fit(problem, fitted.genomes, fitted.fitness)
-    # 3. Breed from the leaders under each limit.
-    children = children_of(problem, evaluated.genomes[np.unique(leaders[:, :PARENTS_PER_LIMIT])], count)
+    # 3. Breed from the leaders. The surrogate names them, so that a lucky result discourages no rival.
+    evaluated = Population(evaluated.genomes, surrogate.predict(evaluated.genomes))
+    parents = evaluated.genomes[np.unique(chooser.leaders(evaluated)[:, :PARENTS_PER_LIMIT])]
+    children = children_of(problem, parents, count)
     # 4. Fill the batch with the full trainings that are due, then with the children that may gain most.
     due = min(count, full_due(problem)) if len(children) else count
     promoted = chooser.choose(awaiting_full(problem), due, _trained_in_full(problem, evaluated), children[:0])
@@ -51,6 +55,8 @@ def ask_along_front(problem: Problem, surrogate: Surrogate, count: int, optimism
 
 @dataclass
 class Chooser:
+    """Weighs architectures against the best that are known under each limit."""
+
     problem: Problem
     surrogate: Surrogate
     limits: np.ndarray
@@ -61,6 +67,10 @@ class Chooser:
     def under_limits(self, rivals: Population) -> np.ndarray:
         """Limits by rivals: the label of each, or minus infinity where it costs too much."""
         return np.where(self.problem.costs(rivals.genomes) <= self.limits[:, None], rivals.fitness, -np.inf)
+
+    def leaders(self, rivals: Population) -> np.ndarray:
+        """For each limit, the rivals' positions: first those that meet it, best first."""
+        return np.argsort(-self.under_limits(rivals), axis=1, kind="stable")
 
     def choose(self, pool: Genomes, count: int, rivals: Population, pending: Genomes) -> Genomes:
         """One by one, each as if the pending and the earlier ones had turned out as predicted."""
@@ -75,9 +85,11 @@ class Chooser:
         for turn in range(min(len(pending) + count, len(rows))):
             bonus = self.optimism * np.sqrt(np.maximum(variance, 0))
             if (len(rivals) + turn) % EXPLORE_EVERY == 0:  # corrects the surrogate where it is wrongly sure
-                hope = belief.mean + bonus
+                hope = belief.mean + EXPLORING_SHARE * bonus
             else:
-                hope = _gains(belief.mean + GAIN_OPTIMISM_SHARE * bonus, meets, best)
+                hope = _expected_gains(
+                    belief.mean, np.maximum(SPREAD_SHARE * bonus, LEAST_SPREAD), meets, best
+                )
             hope[picks] = -np.inf
             picks.append(pick := turn if turn < len(pending) else int(hope.argmax()))
             best = np.where(meets[:, pick], np.maximum(best, belief.mean[pick]), best)
@@ -87,10 +99,11 @@ class Chooser:
         return rows[picks[len(pending) :]]
 
 
-def _gains(labels: np.ndarray, meets: np.ndarray, best: np.ndarray) -> np.ndarray:
-    """The fitness that each adds, summed over the limits that it meets. If none, its least shortfall."""
-    gains = np.where(meets, np.exp(-best[:, None]) - np.exp(-labels), -np.inf)
-    return np.where((gains > 0).any(axis=0), np.maximum(gains, 0).sum(axis=0), gains.max(axis=0))
+def _expected_gains(mean: np.ndarray, spread: np.ndarray, meets: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """The expected improvement (Jones et al., 1998) of each, summed over the limits that it meets."""
+    lead = (mean - best[:, None]) / spread
+    improvement = spread * (lead * ndtr(lead) + np.exp(-np.square(lead) / 2) / np.sqrt(2 * np.pi))
+    return np.exp(-best) @ (improvement * meets)  # the weights turn labels back into fitness
 
 
 def _stretched(fitness: np.ndarray) -> np.ndarray:

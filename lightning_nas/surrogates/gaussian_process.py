@@ -15,6 +15,9 @@ DETAIL: dict[Group, float] = {"degrees": 1.0, "pairs": 1.0, "encoding": 0.1}
 TREND_VARIANCE = 2.0
 LENGTH_SCALES = (0.5, 1.0, 2.0, 4.0)
 NOISES = np.array([0.002, 0.03, 0.2])
+# Along a front, size explains most of the fitness, and a fit would underrate the noise among the best.
+FRONT_SIZE_WEIGHT = 50.0
+FRONT_NOISES = np.array([0.03])
 SCALING_SAMPLE = 500
 MOST_ROWS_TO_TUNE_ON = 150
 
@@ -72,11 +75,15 @@ class GaussianProcess(Surrogate):
         self.problem = problem
         sample = problem.space.sample(SCALING_SAMPLE, np.random.default_rng(problem.seed))
         groups = feature_groups(problem, sample, self.needs_images)
+        weights = dict(self.weights)
+        if problem.minimize and "size" in weights:
+            weights["size"] = FRONT_SIZE_WEIGHT
+        self._noises = FRONT_NOISES if problem.minimize else NOISES
         columns = []
-        for group, weight in self.weights.items():
+        for group, weight in weights.items():
             centre, spread = groups[group].mean(axis=0, dtype=float), groups[group].std(axis=0, dtype=float)
             varies = spread > 1e-6
-            share = weight / sum(self.weights.values()) / max(varies.sum(), 1)
+            share = weight / sum(weights.values()) / max(varies.sum(), 1)
             factor = varies * np.sqrt(share) / np.maximum(spread, 1e-6)
             columns.append([centre, factor, varies * TREND_VARIANCE * (group in TREND)])
         self._centre, self._factor, self._trend = np.hstack(columns)
@@ -91,10 +98,10 @@ class GaussianProcess(Surrogate):
         options = []
         for length in LENGTH_SCALES:
             eigenvalues, eigenvectors = np.linalg.eigh(self._kernel(rows, rows, length))
-            spectra = eigenvalues + NOISES[:, None]
+            spectra = eigenvalues + self._noises[:, None]
             variances = (np.square(labels @ eigenvectors) / spectra).mean(axis=1) + 1e-9
             surprise = len(labels) * np.log(variances) + np.log(spectra).sum(axis=1)
-            options.append((surprise.min(), length, NOISES[surprise.argmin()]))
+            options.append((surprise.min(), length, self._noises[surprise.argmin()]))
         return min(options)[1:]
 
     def _kernel(self, rows: np.ndarray, others: np.ndarray, length: float) -> np.ndarray:
