@@ -13,11 +13,11 @@ from lightning_nas.cli.runner import standalone_runner
 from lightning_nas.engine.module import DEFAULT_SEARCHER
 from lightning_nas.errors import UserError, require
 from lightning_nas.storage.settings import config_settings
-from lightning_nas.studies.study import Method
+from lightning_nas.studies.study import MethodSetup
 from lightning_nas.tables.opening import sharing_tables
 
 
-class Methods(list[Method]):
+class Methods(list[MethodSetup]):
     """The named methods of a study's config, built, checked and prepared before any of them runs."""
 
     def __init__(self, config: dict[str, Any], names: list[str]) -> None:
@@ -52,7 +52,7 @@ class Methods(list[Method]):
         return "cuda" if runs_networks and torch.cuda.is_available() else "cpu"
 
 
-def _build(parser: Parser, config: dict[str, Any], name: str) -> Method:
+def _build(parser: Parser, config: dict[str, Any], name: str) -> MethodSetup:
     replaced = config["methods"][name]
     with _naming_in_errors(name):
         require("space" not in replaced, "A study has one space. Move `space` to `model`.")
@@ -68,7 +68,7 @@ def _build(parser: Parser, config: dict[str, Any], name: str) -> Method:
             require("start" in parsed.model.searcher.get("init_args", {}), "Its searcher takes no `start`.")
             parsed.model.searcher.init_args.start = config["start"]
         settings = config_settings(yaml.safe_load(parser.dump(parsed, skip_unset=False)))
-        return Method(name, parser.instantiate_classes(Namespace(model=parsed.model)).model, settings)
+        return MethodSetup(name, parser.instantiate_classes(Namespace(model=parsed.model)).model, settings)
 
 
 @contextmanager

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from lightning_nas.engine.failures import Failures
+from lightning_nas.engine.front import ranked
 from lightning_nas.engine.generation import Generation, Planner
 from lightning_nas.engine.limits import LimitChecker
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.naswt_scores import NaswtScores
 from lightning_nas.engine.proposals import Proposals
 from lightning_nas.engine.trials import Job, Trial, known_measures, with_measures
-from lightning_nas.engine.winner import fitter
 from lightning_nas.errors import Interrupted, UserError
 from lightning_nas.problem import Problem
 from lightning_nas.searchers.asynchronous import AsynchronousSearcher
@@ -183,7 +183,7 @@ class Search:
         if "latency_ms" in trial.measures:
             self.limit_checker.latencies.setdefault(trial.architecture, trial.measures["latency_ms"])
         if self.can_win(trial):
-            self.fittest = fitter(self.fittest, trial, self.module.space, self.module.task)
+            self.fittest = ranked([self.fittest or trial, trial], trial.epochs, self.module.minimize)[0]
 
     def _may_ask(self) -> bool:
         planned = self._planner.job_count

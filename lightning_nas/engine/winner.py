@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from lightning_nas import searchers
-from lightning_nas.engine.front import ranked
 from lightning_nas.engine.trials import Trial, with_measures
 from lightning_nas.errors import UserError
 from lightning_nas.problem import Problem
@@ -16,11 +15,6 @@ from lightning_nas.searchers.winner import JUDGED, full_fitness
 from lightning_nas.spaces import Space
 from lightning_nas.storage.run_folder import RunFolder, read_manifest
 from lightning_nas.task import Task
-
-
-def fitter(leader: Trial | None, trial: Trial, *_: object) -> Trial:
-    """The one of two full evaluations that ranks higher."""
-    return ranked([leader or trial, trial], trial.epochs)[0]
 
 
 def stored_trials(folder: RunFolder, space: Space) -> list[Trial]:

@@ -25,7 +25,7 @@ from lightning_nas.studies.workers import run_tasks
 
 
 @dataclass
-class Method:
+class MethodSetup:
     name: str
     module: SearchModule
     """Prepared."""
@@ -54,7 +54,7 @@ def run_study(
     folder: StudyFolder,
     title: str,
     config_text: str,
-    methods: Sequence[Method],
+    methods: Sequence[MethodSetup],
     seeds: Sequence[int],
     rerun: Collection[str],
     workers: int,
@@ -74,7 +74,7 @@ def run_study(
             bar.update()
 
 
-def _claim(folder: StudyFolder, title: str, methods: Sequence[Method], rerun: Collection[str]) -> None:
+def _claim(folder: StudyFolder, title: str, methods: Sequence[MethodSetup], rerun: Collection[str]) -> None:
     """Check that what the folder holds fits these methods, and only then write them into it."""
     truth = methods[0].module.truth
     stored = read_manifest(folder.manifest)
@@ -106,7 +106,7 @@ def _claim(folder: StudyFolder, title: str, methods: Sequence[Method], rerun: Co
         write_manifest(folder.method(method.name).manifest, manifest)
 
 
-def _require_unchanged(folder: MethodFolder, method: Method, study: dict[str, Any]) -> None:
+def _require_unchanged(folder: MethodFolder, method: MethodSetup, study: dict[str, Any]) -> None:
     if folder.has_results():
         manifest, module = read_manifest(folder.manifest), method.module
         stored = with_present_paths(manifest.get("settings", {}), study)
@@ -122,7 +122,7 @@ def _require_unchanged(folder: MethodFolder, method: Method, study: dict[str, An
         )
 
 
-def _search(shared: tuple[StudyFolder, Sequence[Method]], position: int, seed: int) -> None:
+def _search(shared: tuple[StudyFolder, Sequence[MethodSetup]], position: int, seed: int) -> None:
     study, methods = shared
     method = methods[position]
     module, folder = method.module, study.method(method.name)
