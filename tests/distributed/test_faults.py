@@ -241,4 +241,5 @@ def test_memory_files_and_keys_stay_flat_over_1000_candidates(fit):
     (megabytes, files, keys, _), late = ([int(number) for number in line] for line in lines)
     assert late[0] < megabytes + 15
     assert late[1] <= files + 1  # TensorBoard opens its file for each write
-    assert late[2:] == [keys, 0]
+    assert late[2] <= keys + 4  # one generation's jobs may be under way
+    assert late[3] == 0
