@@ -54,7 +54,7 @@ class History:
 class Problem:
     space: Space
     seed: int
-    fit_module: Callable[[LightningModule, Iterable[Any], int], None]
+    fit_module: Callable[[LightningModule, Iterable[Any], int], object]
     """Trains a module on batches for a number of epochs, with the Trainer's device and precision."""
     task: Task = field(default_factory=Task)
     schedules: tuple[int, ...] = (0,)

@@ -182,7 +182,7 @@ class Search:
         self.cost_seconds += trial.cost_seconds
         if "latency_ms" in trial.measures:
             self.limit_checker.latencies.setdefault(trial.architecture, trial.measures["latency_ms"])
-        if self.can_win(trial):
+        if self.can_win(trial) and trial.fitness_or_worst >= (self.fittest or trial).fitness_or_worst:
             self.fittest = ranked([self.fittest or trial, trial], trial.epochs, self.module.minimize)[0]
 
     def _may_ask(self) -> bool:
@@ -232,7 +232,7 @@ class Search:
             for job in jobs:
                 self.limit_checker.latency(np.array(job.architecture.genes))
         jobs = [job for job in jobs if job.number not in self.trials]
-        if not jobs or not self.can_pay():
+        if not jobs or (self._restored and not self.can_pay()):  # a replay asks beyond the budget
             return []
         task = self.module.task if self.module.knows_sizes else None
         measures = known_measures(

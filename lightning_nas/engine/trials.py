@@ -13,6 +13,8 @@ from lightning_nas.evaluators import Evaluator, Result
 from lightning_nas.spaces import Architecture, Space
 from lightning_nas.task import Task
 
+Status = Literal["ok", "failed"]
+
 
 class Job(NamedTuple):
     number: int
@@ -37,7 +39,7 @@ class Trial(NamedTuple):
 
     index: int  # type: ignore[assignment]
     architecture: str
-    status: Literal["ok", "failed"]
+    status: Status
     fitness: float | None
     epochs: int
     cost_seconds: float
@@ -94,21 +96,24 @@ def with_measures(
 
 def run_job(job: Job, evaluator: Evaluator, seed: int, rank: int = 0) -> Trial:
     started = time.perf_counter()
-    trial = Trial(job.number, job.architecture.text, "ok", None, job.epochs, 0.0, None, rank, job.measures)
-    cost = None
+    fitness = cost = error = None
+    measures: dict[str, float] = {}
+    losses: Sequence[float] = ()
     try:
         fitness, cost = result = evaluator.evaluate(job.architecture, job.epochs, seed)
-        result = result if isinstance(result, Result) else Result(fitness, cost)
-        trial = trial._replace(
-            fitness=float(fitness) if fitness is not None and math.isfinite(fitness) else None,
-            measures={name: float(value) for name, value in result.measures.items()} | dict(job.measures),
-            losses=tuple(map(float, result.losses)),
-        )
+        fitness = float(fitness) if fitness is not None and math.isfinite(fitness) else None
+        if isinstance(result, Result):  # and not a plain pair
+            measures = {name: float(value) for name, value in result.measures.items()}
+            losses = tuple(map(float, result.losses))
     except Exception as exception:
-        trial = trial._replace(status="failed", error=f"{type(exception).__name__}: {exception}")
-    if trial.error:
+        fitness, error = None, f"{type(exception).__name__}: {exception}"
+    if error:
         if evaluator.runner.should_stop():  # the same signal may have killed a loader's worker
             raise Interrupted
         torch.cuda.empty_cache()  # only here is the exception gone, and with it the network
-    seconds = time.perf_counter() - started if cost is None else float(cost)
-    return trial._replace(cost_seconds=seconds + job.scoring_seconds)
+    cost = (time.perf_counter() - started if cost is None else float(cost)) + job.scoring_seconds
+    status: Status = "failed" if error else "ok"
+    measures.update(job.measures)
+    return Trial(
+        job.number, job.architecture.text, status, fitness, job.epochs, cost, error, rank, measures, losses
+    )

@@ -19,7 +19,7 @@ from lightning_nas.surrogates.gaussian_process import GaussianProcess
 PARENTS = 12
 MOST_ROWS_TO_FIT = 600
 FULL_WEIGHT = 0.5
-FIRST_LAG_SHARE, LAG_PER_RESULT = 0.5, 0.5
+WHOLE_LAG_AFTER = 1.6  # times as many results as the lag is long
 
 
 class GuidedEvolution(AsynchronousSearcher):
@@ -108,9 +108,9 @@ class GuidedEvolution(AsynchronousSearcher):
         return ranked
 
     def _present_lag(self) -> float:
-        """The first results teach the most, so the lag starts at a part of its length and grows with them."""
+        """The first results teach the most, so the lag starts at half its length and grows slowly."""
         lag = self.pace(self.problem.devices).lag
-        return FIRST_LAG_SHARE * lag + LAG_PER_RESULT * len(self.problem.history)
+        return lag and lag / 2 * (1 + (len(self.problem.history) / (WHOLE_LAG_AFTER * lag)) ** 2)
 
     def _most_hopeful(self, pool: Genomes, count: int, optimism: float) -> Genomes:
         if count <= 0 or not len(pool):

@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 from torch import nn
@@ -74,12 +75,22 @@ class EdgeSpace(Space):
         )
 
     def sizes(self, genomes: Genomes, task: Task) -> np.ndarray:
+        if (key := (self.width, repr(task))) not in self._known_parts:  # every trial asks for its sizes
+            self._known_parts[key] = self._sizes_of_parts(task)
+        skeleton, per_edge = self._known_parts[key]
+        return skeleton + self.cells_per_stage * per_edge[genomes].sum(axis=1)
+
+    @cached_property
+    def _known_parts(self) -> dict[tuple[int, str], tuple[np.ndarray, np.ndarray]]:
+        return {}
+
+    def _sizes_of_parts(self, task: Task) -> tuple[np.ndarray, np.ndarray]:
         maps = stages(self.width, task)
         per_edge = np.sum([self.operation_sizes(channels, sides) for channels, sides in maps], axis=0)
         reductions = sum(residual_reduction(channels // 2, channels, sides) for channels, sides in maps[1:])
         last_width, _ = maps[-1]
         skeleton = stem(self.width, task) + reductions + batch_norm(last_width) + classifier(last_width, task)
-        return skeleton + self.cells_per_stage * per_edge[genomes].sum(axis=1)
+        return skeleton, per_edge
 
     def valid(self, genomes: Genomes) -> np.ndarray:
         return self.prune(genomes).max(axis=1) >= self._first_present
