@@ -111,5 +111,6 @@ class Truth:
         listed = self.table.means(
             [self.space.table_key(self.space.architecture(g)) for g in sample], "params"
         )
-        same = name == "params" and np.array_equal(params[listed > 0], listed[listed > 0])
+        # Two orders of one cell's vertices may differ a little in size, so most must agree, not all.
+        same = name == "params" and 2 * np.sum(params == listed) > np.sum(listed > 0)
         return self.table.means(self._keys, "params") if same else np.full(len(self._keys), np.nan)

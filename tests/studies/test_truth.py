@@ -8,7 +8,7 @@ from helpers import run, write_config
 
 from lightning_nas import Limits
 from lightning_nas.engine.trials import Trial
-from lightning_nas.spaces import ChoiceSpace
+from lightning_nas.spaces import ChoiceSpace, NasBench101
 from lightning_nas.storage.journal import Journal
 from lightning_nas.studies.truth import Truth
 from lightning_nas.tables import open_table
@@ -67,3 +67,23 @@ def test_a_study_counts_regret_and_the_gap_within_its_limits(truth, workspace, c
     ends = [row for row in pq.read_table("study/trials.parquet").to_pylist() if row["index"] == 2]
     assert [(row["best"], row["regret"], row["gap"]) for row in ends] == [("n=2", 0, 0), ("n=2", 0, None)]
     assert "Gap to the true front (points)" in capsys.readouterr().out
+
+
+def test_a_table_of_hashes_gives_the_best_under_a_limit_by_its_own_sizes(workspace):
+    space = NasBench101()
+    genomes = space.prune(space.sample(100, np.random.default_rng(0)))
+    params, _ = space.sizes(genomes, Task()).T
+    sizes = {
+        space.table_key(space.architecture(genome)): int(size)
+        for genome, size in zip(genomes, params, strict=True)
+    }
+    rows = [
+        {"hash": key, "epochs": 1, "repeat": 0, "params": size, "val_accuracy": size / 1e8}
+        for key, size in sizes.items()
+    ]
+    write_rows(workspace / "hashes.parquet", pa.Table.from_pylist(rows), space.name, "cifar10")
+    table, limits = open_table("hashes.parquet", space), Limits(params=3e6)
+    assert (
+        Truth(table, space, Task(), limits).best_allowed() == max(s for s in sizes.values() if s <= 3e6) / 1e8
+    )
+    assert np.isnan(Truth(table, NasBench101(width=64), Task(), limits).best_allowed())
