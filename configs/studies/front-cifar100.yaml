@@ -1,5 +1,5 @@
 # How close each method comes to the true front of accuracy against parameters, on NATS-Bench CIFAR-100.
-# Needs no download. Takes about 2 minutes on 2 cores.
+# Needs no download. Takes about a minute on 2 cores.
 seeds: 100
 model:
   space: NatsTopology
