@@ -1,5 +1,7 @@
 """Quality against parameters, FLOPs or latency, with the front marked."""
 
+from typing import Any
+
 import numpy as np
 
 from lightning_nas.reports.canvas import GREY, INK, Picture, finish, log_ticks, look, new_axes, short_number
@@ -12,7 +14,13 @@ AXES = {
     "flops": ("work", "FLOPs"),
     "latency_ms": ("latency", "Latency (ms)"),
 }
-RING = {"linestyle": "", "fillstyle": "none", "markersize": 8, "markeredgewidth": 1.5, "zorder": 4}
+RING: dict[str, Any] = {
+    "linestyle": "",
+    "fillstyle": "none",
+    "markersize": 8,
+    "markeredgewidth": 1.5,
+    "zorder": 4,
+}
 
 
 def front_figure(measure: Measure, front: list[Record], cost: str) -> Picture | None:

@@ -64,10 +64,11 @@ class Nsga2(Searcher):
 
 def non_dominated_sort(losses: np.ndarray) -> np.ndarray:
     """For each row, 0 if no other dominates it, 1 if only those do, and so on."""
-    dominates = (losses[:, None] <= losses).all(axis=2) & (losses[:, None] < losses).any(axis=2)
-    fronts, left = np.zeros(len(losses), dtype=int), np.ones(len(losses), dtype=bool)
+    dominates: np.ndarray = (losses[:, None] <= losses).all(axis=2) & (losses[:, None] < losses).any(axis=2)
+    fronts = np.zeros(len(losses), dtype=int)
+    left: np.ndarray = np.ones(len(losses), dtype=bool)
     while left.any():
-        left = dominates[left].any(axis=0)
+        left = dominates[left].sum(axis=0) > 0
         fronts += left
     return fronts
 

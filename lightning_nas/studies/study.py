@@ -21,7 +21,7 @@ from lightning_nas.storage.settings import first_change, setting_change
 from lightning_nas.storage.study_folder import REGRET_WITHIN_LIMITS, MethodFolder, StudyFolder
 from lightning_nas.studies.rows import labelled, trial_rows
 from lightning_nas.studies.truth import Truth
-from lightning_nas.studies.workers import run_tasks
+from lightning_nas.studies.workers import Workers, run_tasks
 
 
 @dataclass
@@ -39,7 +39,7 @@ class MethodSetup:
     @cached_property
     def truth(self) -> Truth | None:
         module = self.module
-        return module.truth and Truth(module.truth, module.space, module.task, module.limits)
+        return Truth(module.truth, module.space, module.task, module.limits) if module.truth else None
 
     @property
     def conditions(self) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def run_study(
     methods: Sequence[MethodSetup],
     seeds: Sequence[int],
     rerun: Collection[str],
-    workers: int,
+    workers: Workers,
 ) -> None:
     _claim(folder, title, methods, rerun)
     with replacing(folder.config) as scratch:
