@@ -64,7 +64,8 @@ class Nsga2(Searcher):
 
 def non_dominated_sort(losses: np.ndarray) -> np.ndarray:
     """For each row, 0 if no other dominates it, 1 if only those do, and so on."""
-    dominates: np.ndarray = (losses[:, None] <= losses).all(axis=2) & (losses[:, None] < losses).any(axis=2)
+    differences = losses[:, None] - losses
+    dominates = (differences.max(axis=2) <= 0) & (differences.min(axis=2) < 0)
     fronts = np.zeros(len(losses), dtype=int)
     left: np.ndarray = np.ones(len(losses), dtype=bool)
     while left.any():
