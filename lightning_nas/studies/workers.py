@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import torch
 from threadpoolctl import threadpool_limits
 
+from lightning_nas.training.allocator import keep_freed_memory
+
 _work: Callable[..., None] | bytes
 """In a worker, what it calls for each task. A spawned one gets it pickled."""
 
@@ -67,6 +69,7 @@ def _start(work: Callable[..., None] | bytes, gpus: Sequence[str], started: Any)
             os.environ["CUDA_VISIBLE_DEVICES"] = gpus[started.value % len(gpus)]
             started.value += 1
     torch.set_num_threads(1)
+    keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
