@@ -1,5 +1,6 @@
 """`fit`: one search."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ from lightning_nas.cli.locations import make_paths_absolute, recall_folders
 from lightning_nas.cli.parsing import Parser, logs_folder
 from lightning_nas.data import Images
 from lightning_nas.distributed.launchers import default_run_dir
+from lightning_nas.distributed.rendezvous import is_child
 from lightning_nas.engine.module import DEFAULT_SEARCHER, SearchModule
+from lightning_nas.engine.stopping import RankFailed, SearchStopped
 from lightning_nas.engine.trainer import SearchTrainer
 from lightning_nas.errors import UserError, require, trainer_mistake
 from lightning_nas.searchers.asynchronous import AsynchronousSearcher
@@ -83,6 +86,12 @@ class FitCommand(LightningCLI):
             self.trainer.fit(
                 self.model, self.datamodule, self.checkpoint, self.parser.dump(self.config, skip_unset=False)
             )
+        except (RankFailed, SearchStopped) as stop:
+            if is_child(self.trainer):  # Lightning kills rank 0 if a child exits with an error
+                sys.exit(0)
+            if isinstance(stop, SearchStopped):
+                sys.exit(stop.exit_status)
+            raise
         except MisconfigurationException as error:
             raise trainer_mistake(error) from error
         require(

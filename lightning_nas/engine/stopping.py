@@ -11,8 +11,18 @@ from pytorch_lightning.callbacks.early_stopping import EarlyStopping, EarlyStopp
 
 from lightning_nas.distributed.heartbeat import Stop
 from lightning_nas.distributed.launchers import stop_signals
+from lightning_nas.errors import UserError
 
 RULE = ("state_key", "patience", "min_delta", "stopping_threshold", "divergence_threshold")
+
+
+class RankFailed(UserError):
+    """Another rank failed, or stopped answering."""
+
+    def __init__(self, stop: Stop) -> None:
+        super().__init__(
+            f"The search stopped because {stop.reason}. The stored trials are safe: continue the run."
+        )
 
 
 class SearchStopped(KeyboardInterrupt):

@@ -1,7 +1,6 @@
 """The Trainer that runs a search, and keeps its results in a run folder."""
 
 import logging
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,16 +17,16 @@ from lightning_nas.callbacks.progress import Progress
 from lightning_nas.callbacks.summary import Summary
 from lightning_nas.callbacks.tensorboard import Charts
 from lightning_nas.callbacks.trial_runs import TrialRuns
-from lightning_nas.distributed.heartbeat import FAULT, Heartbeat, Stop
+from lightning_nas.distributed.heartbeat import FAULT, Heartbeat
 from lightning_nas.distributed.launchers import default_run_dir, is_restart, requeue
-from lightning_nas.distributed.rendezvous import is_child, rendezvous
+from lightning_nas.distributed.rendezvous import rendezvous
 from lightning_nas.distributed.strategy import placement
 from lightning_nas.engine.callback_checks import check_callback, require_unused
 from lightning_nas.engine.evaluation_loop import EvaluationLoop
 from lightning_nas.engine.loop import EvolutionLoop, SearchCallback
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.search import Search
-from lightning_nas.engine.stopping import SearchStopped, passing_on_ctrl_c
+from lightning_nas.engine.stopping import RankFailed, SearchStopped, passing_on_ctrl_c
 from lightning_nas.engine.trainer_flags import (
     Precision,
     check_flags,
@@ -141,7 +140,7 @@ class SearchTrainer(Trainer):
                 self._run_loop(EvaluationLoop(self.fit_loop, model, heartbeat))
             self._share_result(heartbeat)
         if (stop := heartbeat.stop()) and stop.status:
-            self._raise(stop, from_command_line=config is not None)
+            raise RankFailed(stop) if stop.status == FAULT else SearchStopped(stop)
 
     def _prepare(self, model: SearchModule, data: LightningDataModule | None) -> None:
         model.prepare(data, Runner(self))
@@ -189,14 +188,3 @@ class SearchTrainer(Trainer):
         result = heartbeat.share_result([str(self.folder.path), self.winner and self.winner._asdict()])
         if result and not self.is_global_zero:
             self.folder, self.winner = RunFolder(result[0]), result[1] and Trial.from_record(result[1])
-
-    def _raise(self, stop: Stop, from_command_line: bool) -> None:
-        if from_command_line and is_child(self):  # Lightning kills rank 0 if a child exits with an error
-            sys.exit(0)
-        require(
-            stop.status != FAULT,
-            f"The search stopped because {stop.reason}. The stored trials are safe: continue the run.",
-        )
-        if from_command_line:
-            sys.exit(stop.status)
-        raise SearchStopped(stop)
