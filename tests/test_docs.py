@@ -10,7 +10,7 @@ from fake_cifar import write_fake_cifar10
 from helpers import ROOT, run
 from PIL import Image
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 TESTED_ELSEWHERE = re.compile(r"examples/own-|studies/thesis-|import .*\.(tfrecord|tar)|cifar10/gpu")
 """By test_configs.py, test_import.py and test_gpu.py."""
