@@ -55,6 +55,8 @@ KINDS = {
         "tif",
         lambda plane: np.dstack([20_000 + 9 * noise(plane, 16, 16, 12), 50 * plane]).astype(np.uint16),
     ),
+    "band after band": ("tif", lambda plane: (np.stack([plane] * 6) * 999).astype(np.uint16)),
+    "signed bytes": ("tif", lambda plane: (200 * plane - 100).astype(np.int8)),
     "white glyphs": ("png", lambda plane: glyphs(plane, 1.0)),
     "black glyphs": ("png", lambda plane: glyphs(plane, 0.0)),
     "black, grey and white glyphs": ("png", lambda plane: glyphs(plane, int(plane.sum() * 99) % 3 / 2)),

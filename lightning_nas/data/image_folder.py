@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from lightning_nas.data.copies import grouping
+from lightning_nas.data.copies.similarity import Likeness
 from lightning_nas.data.images import Images
 from lightning_nas.data.listing import Selection, list_images
 from lightning_nas.data.pixels.cache import FolderCache
@@ -91,7 +92,7 @@ class ImageFolder(Images):
         self._cache = FolderCache(root, [entry.name for entry in entries], [entry.path for entry in entries])
         survey = self._cache.survey()
         grouping.check_classes_differ(entries, survey.facts["checksum"])
-        similar = survey.copies if self.copies == "similar" else None
+        similar = Likeness(survey.copies, survey.series) if self.copies == "similar" else None
         pictures = grouping.pictures(entries, survey.facts["checksum"], similar)
         leaks = grouping.leaked(entries, pictures)
         self._unused |= {entries[row].name: "copy of a held-out image" for row in np.flatnonzero(leaks)}

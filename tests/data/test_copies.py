@@ -1,18 +1,22 @@
 """Copies of a picture share a group, and pictures that merely look alike do not."""
 
 import io
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
-from lightning_nas.data import copies, neighbours
+from lightning_nas.data import ImageFolder
+from lightning_nas.data.copies import grouping, neighbours, similarity
 from lightning_nas.data.copies.alignment import ORIENTATIONS, orient
 from lightning_nas.data.copies.similarity import find_copies
 from lightning_nas.data.copies.thumbnails import SHAPE, thumbnail
+from lightning_nas.data.listing import Entry
+from lightning_nas.data.splitting import TRAIN
 
 
 def image(pixels):
@@ -126,9 +130,9 @@ def test_digits_stay_apart():
 
 
 def test_a_long_chain_falls_apart_and_its_true_copies_stay_together():
-    count = 2 * copies.LARGEST_GROUP
-    shares = np.r_[0.001, np.full(count - 2, copies.SHAPE_SHARE / 2)]
-    groups = copies._small_groups(count, np.stack([np.arange(count - 1), np.arange(1, count)]), shares)
+    count = 2 * similarity.LARGEST_GROUP
+    shares = np.r_[0.001, np.full(count - 2, similarity.SHAPE_SHARE / 2)]
+    groups = similarity._small_groups(count, np.stack([np.arange(count - 1), np.arange(1, count)]), shares)
     assert groups[0] == groups[1]
     assert len(set(groups)) == count - 1
 
@@ -168,3 +172,80 @@ def test_threads_and_the_order_of_the_files_change_nothing():
 def test_a_thumbnail_has_one_shape(mode, size):
     pixels = thumbnail(Image.new(mode, size, "white"))
     np.testing.assert_array_equal(pixels, np.full(SHAPE, 255, np.uint8), strict=True)
+
+
+def records(root, images):
+    for name, each in images.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        each.save(root / name)
+    data = ImageFolder(root, flip=False)
+    data.setup()
+    return {record["image"]: record for record in data.records()}
+
+
+def groups_of_each_picture(found):
+    """The picture is the name up to its underscore."""
+    groups = {}
+    for name, record in found.items():
+        groups.setdefault(name.partition("_")[0], set()).add(record["group"])
+    return list(groups.values())
+
+
+def triangle(left, top, colour="black", mirrored=False):
+    drawing = Image.new("RGB", (64, 64), "white")
+    ImageDraw.Draw(drawing).polygon([(left, top), (left, top + 20), (left + 20, top + 10)], colour)
+    return ImageOps.mirror(drawing) if mirrored else drawing
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda label, n: triangle(8 + 3 * n, 20, [(255, 0, 0), (0, 130, 0)][label]),  # of the same grey
+        lambda label, n: triangle(10 + 20 * label, 8 + 3 * n),
+        lambda label, n: triangle(20, 8 + 3 * n, mirrored=label),
+    ],
+    ids=["colour", "place", "direction"],
+)
+def test_drawings_that_differ_are_all_used(tmp_path, draw):
+    names = {(label, n): f"{['train', 'test'][n > 5]}/{label}/{n}.png" for label in (0, 1) for n in range(8)}
+    found = records(tmp_path / "root", {name: draw(*key) for key, name in names.items()})
+    assert len({record["group"] for record in found.values()}) == len(names)
+
+
+@pytest.mark.parametrize(("linked", "expected"), [(4, 17), (12, 20)])
+def test_a_motif_that_fills_two_classes_is_no_picture(tmp_path, linked, expected):
+    rows = np.arange(20)
+    entries = [Entry(f"{row}.png", tmp_path, "bd"[row % 2], TRAIN) for row in rows]
+    likeness = similarity.Likeness(copies=np.where(rows < linked, 0, rows), series=rows)
+    assert len(set(grouping.pictures(entries, rows, likeness))) == expected
+
+
+def test_a_drawing_that_is_saved_again_is_a_copy(tmp_path):
+    images = {}
+    for n in range(24):
+        name, drawing = f"{n % 2}/{n}", triangle(4 + n // 5 * 7, 4 + n % 5 * 7, ["red", "blue"][n % 2])
+        images |= {
+            f"{name}_.png": drawing,
+            f"{name}_.jpg": drawing,
+            f"{name}_2.png": drawing.resize((96, 96)),
+        }
+    groups = groups_of_each_picture(records(tmp_path / "root", images))
+    assert len(set.union(*groups)) == sum(map(len, groups)) == 24
+
+
+def test_a_picture_with_more_variants_than_neighbours_stays_in_one_part(tmp_path):
+    rng = np.random.default_rng(0)
+    images = {
+        f"{n % 2}/{n}_{variant}.png": image(rng.normal(each.rotate(rng.uniform(-4, 4)), 2))
+        for n, each in enumerate(pictures(8))
+        for variant in range(22)
+    }
+    groups = groups_of_each_picture(records(tmp_path / "root", images))
+    assert len(set.union(*groups)) == sum(map(len, groups)) == 8
+
+
+def test_a_class_that_is_one_scene_is_divided(tmp_path):
+    rng, scenes = np.random.default_rng(0), pictures(5)
+    images = {f"{n % 5}/{n}.png": image(rng.normal(scenes[n % 5], 3)) for n in range(120)}
+    parts = Counter(record["part"] for record in records(tmp_path / "root", images).values())
+    assert parts == {"train": 100, "val": 10, "test": 10}

@@ -191,3 +191,15 @@ def test_a_table_does_not_override_class_folders(tmp_path):
 )
 def test_what_is_unclear_is_refused_with_its_cause(root, text, settings, words):
     assert words in refusal(root, text, **settings)
+
+
+@pytest.mark.parametrize(
+    ("title", "parts"), [("is_valid", [VAL, TRAIN]), ("is_test", [TEST, TRAIN]), ("is_train", [TRAIN, TEST])]
+)
+def test_a_column_of_ticks_gives_the_parts(root, title, parts):
+    text = table(f"path,label,{title}\n", "{path},{label},{tick}\n", tick=[True] * 2 + [False] * 4)
+    assert [entry.part for entry in listed(root, text).entries] == [parts[0]] * 2 + [parts[1]] * 4
+
+
+def test_codes_are_not_read_as_fractions(root):
+    assert classes(root, table(labels=["1.1", "1.10"] * 3)) == ["1.1", "1.10"] * 3

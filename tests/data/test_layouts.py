@@ -340,3 +340,23 @@ def test_a_link_to_nowhere_is_refused_unless_excluded(root):
 )
 def test_what_is_unclear_is_refused_with_its_cause(root, folders, settings, words):
     assert words in refusal(fill(root, *folders), **settings)
+
+
+@pytest.mark.parametrize("layout", ["{cat,dog}/{train,test}", "{trn,tst}/{cat,dog}"])
+def test_parts_inside_the_classes_or_abbreviated(root, layout):
+    assert counts(fill(root, layout)) == TESTED_PETS
+
+
+@pytest.mark.parametrize("versions", ["{fold1,fold2}", "{raw,processed}"])
+def test_versions_of_a_data_set_are_no_classes(root, versions):
+    with pytest.raises(UserError, match="hold the same folders") as caught:
+        counts(fill(root, versions + "/{cat,dog}"))
+    include, pattern, _ = re.findall("'(.*?)'", str(caught.value))
+    assert counts(root, include=include) == PETS
+    assert counts(root, label_pattern=pattern) == dict.fromkeys(PETS, 8)
+
+
+@pytest.mark.parametrize("masks", ["img/#_m.png", "img/#Mask.png", "lbl", "ann"])
+def test_masks_under_short_names(root, masks):
+    fill(root, "{cat,dog}/img")
+    assert counts(fill(root, "{cat,dog}/" + masks, pixels=drawing)) == PETS

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 import torch
-from pictures import KINDS, stripes, write_classes
+from pictures import KINDS, eight, stripes, write_classes
 from PIL import Image
 
 from lightning_nas.data import ImageFolder
@@ -196,3 +196,59 @@ def test_settings_come_before_what_the_images_suggest(tmp_path):
     data = ready(root, image_size=9, resize="crop", value_range=(0, 65535), background=3, flip=True)
     assert data.view == View(9, 1, "crop", [[0, 65535]], 3, flip=True)
     assert max(images.max() for images in data.examples(9)) <= 16
+
+
+@pytest.mark.parametrize(
+    ("arrange", "settings"),
+    [
+        (lambda values: values, {}),
+        (lambda values: values[None], {}),
+        (lambda values: np.moveaxis(values, 2, 0), {}),
+        (lambda values: np.moveaxis(values, 2, 0), {"metadata": None}),
+        (lambda values: np.stack([np.moveaxis(values, 2, 0), 0 * values.T]), {"imagej": True}),
+    ],
+    ids=["last", "in a batch", "first", "plain pages", "first of two frames"],
+)
+def test_deep_bands_may_outnumber_the_rows(tmp_path, arrange, settings):
+    values = RNG.integers(256, size=(8, 8, 20), dtype=np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", arrange(values), **settings)
+    assert np.array_equal(View(8, 20, value_range=[[0, 255]]).read(tmp_path / "a.tif"), values)
+
+
+def test_complex_values_are_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.ones((8, 8), np.complex64))
+    with pytest.raises(UserError, match="complex values"):
+        View(8, 1).read(tmp_path / "a.tif")
+
+
+def tiffs(root, make):
+    for number in range(16):
+        (folder := root / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        values = make(stripes(number % 2, number), number // 2)
+        tifffile.imwrite(folder / f"{number}.tif", values, photometric="rgb" if values.ndim == 3 else None)
+    return ready(root, flip=False)
+
+
+def test_floats_among_whole_numbers_keep_their_contrast(tmp_path):
+    data = tiffs(tmp_path / "root", lambda plane, n: plane if n % 2 else (65535 * plane).astype(np.uint16))
+    assert torch.cat(data.examples(9)).float().std(dim=(1, 2, 3)).min() > 50
+
+
+def test_cut_outs_may_lie_among_opaque_pictures(tmp_path):
+    def make(plane, n):
+        return eight(np.dstack([plane, plane, 1 - plane, plane > 0.3]))[..., : 4 if n % 4 else 3]
+
+    assert tiffs(tmp_path / "root", make).view.channels == 3
+
+
+def test_a_fourth_band_counts_though_most_images_saturate_it(tmp_path):
+    def make(plane, n):
+        return eight(np.dstack([plane, plane, 1 - plane, np.maximum(plane, n % 3 > 0)]))
+
+    assert tiffs(tmp_path / "root", make).view.channels == 4
+
+
+@pytest.mark.parametrize("fill", [-99999, -999, 4095])
+def test_an_area_without_data_does_not_crush_the_rest(tmp_path, fill):
+    data = tiffs(tmp_path / "root", lambda plane, n: np.where(np.tri(16, k=-12), fill, 100 + 9 * plane))
+    assert np.ptp(data.view.value_range) < 30

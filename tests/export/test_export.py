@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import asdict
 
+import imagecodecs
 import numpy as np
 import onnx
 import pytest
@@ -67,6 +68,15 @@ def test_the_manual_reads_files_as_the_training_does(tmp_path, kind):
     assert trained_on < {pixels.tobytes() for pixels in seen.values()}
     for path, pixels in seen.items():
         assert_nearly_equal(resized(torch.tensor(read(path)[None]), data.view), pixels)
+
+
+@pytest.mark.parametrize("bands", [2, 3, 4])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_manual_reads_deep_colour_and_opacity_into_any_picture(tmp_path, bands, channels):
+    values = np.random.default_rng(0).integers(65536, size=(8, 8, bands), dtype=np.uint16)
+    (path := tmp_path / "a.png").write_bytes(imagecodecs.png_encode(values))
+    view = View(8, channels, value_range=[[9000, 50_000]])
+    assert np.array_equal(manual_reader(view)(path), view.read(path))
 
 
 @pytest.mark.parametrize("resize", ["stretch", "pad", "crop"])

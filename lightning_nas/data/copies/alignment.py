@@ -20,6 +20,7 @@ LARGEST_WARP = 0.3
 SHAPE_FREQUENCIES = 8  # the low ones, which JPEG and resizing leave alone
 DETAIL_FREQUENCIES = 12
 NOISE = 3.0  # of a frequency, in grey levels
+SHAPE_LIMIT, DETAIL_LIMIT = 0.06, 0.2  # the most that copies differ
 BATCH = 256
 
 
@@ -50,6 +51,12 @@ def differences(
         views = *_shapes_and_detail(_align(*pairs)), frames - frames.mean(2, keepdim=True)
         result[:, batch] = [1 - F.cosine_similarity(one, other, eps=1).numpy() for one, other in views]
     return result
+
+
+def are_close(found: np.ndarray) -> np.ndarray:
+    """Which of these `differences` are small enough for copies."""
+    shapes, detail, _ = found
+    return (shapes < SHAPE_LIMIT) & (detail < DETAIL_LIMIT)
 
 
 def _blur_weights(points: torch.Tensor) -> torch.Tensor:

@@ -3,19 +3,21 @@
 import logging
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from lightning_nas.data.copies.similarity import Likeness
 from lightning_nas.data.listing import Entry, some
 from lightning_nas.data.splitting import TRAIN
 from lightning_nas.errors import UserError, require
 
 AUGMENTED = re.compile(r"([^/]+)\.rf\.[0-9a-f]{32}\.\w+$")
 """How Roboflow names the variants of one photo, which may be changed beyond recognition."""
+LARGEST_SHARE_OF_CLASS = 0.3
 log = logging.getLogger(__name__)
 
 
@@ -43,7 +45,7 @@ def named_groups(entries: Sequence[Entry], pattern: re.Pattern[str] | None) -> n
     return joined(found, listed)
 
 
-def pictures(entries: Sequence[Entry], checksums: np.ndarray, similar: np.ndarray | None) -> np.ndarray:
+def pictures(entries: Sequence[Entry], checksums: np.ndarray, similar: Likeness | None) -> np.ndarray:
     """A number for each image, the same for copies: by their bytes, their looks or their names."""
     if similar is None:
         return joined(checksums.tolist())
@@ -51,7 +53,37 @@ def pictures(entries: Sequence[Entry], checksums: np.ndarray, similar: np.ndarra
     originals = [
         match and (entry.class_name, match[1]) for entry, match in zip(entries, variants, strict=True)
     ]
-    return joined(checksums.tolist(), similar.tolist(), originals)
+    looks = _without_motifs(entries, similar.copies), _variants(entries, similar.series)
+    return joined(checksums.tolist(), originals, *looks)
+
+
+def _without_motifs(entries: Sequence[Entry], copies: np.ndarray) -> list[Hashable]:
+    """Seeming copies that make up much of two classes only share a motif, as the letters b and d do."""
+    class_sizes = Counter(entry.class_name for entry in entries)
+    rows = np.flatnonzero(np.bincount(copies)[copies] > 3).tolist()
+    counts = Counter((copies[row], entries[row].class_name) for row in rows)
+    classes_filled = Counter(
+        group for (group, name), count in counts.items() if count > LARGEST_SHARE_OF_CLASS * class_sizes[name]
+    )
+    return [None if classes_filled[group] > 1 else group for group in copies.tolist()]
+
+
+def _variants(entries: Sequence[Entry], series: np.ndarray) -> list[Hashable]:
+    """A key for each image of a series that is one picture's variants, and None for the others.
+
+    A series that spans classes, or is much of its class, shows a fixed scene, and has to be divided.
+    """
+    keys: list[Hashable] = [None] * len(entries)
+    members = defaultdict(list)
+    for row in np.flatnonzero(np.bincount(series)[series] > 1).tolist():
+        members[series[row], entries[row].part].append(row)
+    class_sizes = Counter((entry.class_name, entry.part) for entry in entries)
+    for key, rows in members.items():
+        first, *others = {(entries[row].class_name, entries[row].part) for row in rows}
+        if not others and len(rows) <= LARGEST_SHARE_OF_CLASS * class_sizes[first]:
+            for row in rows:
+                keys[row] = key
+    return keys
 
 
 def leaked(entries: Sequence[Entry], pictures: np.ndarray) -> np.ndarray:

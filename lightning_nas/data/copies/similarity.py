@@ -5,30 +5,41 @@ So the bar rises by itself among digits or solar cells, which all resemble each 
 """
 
 import hashlib
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from lightning_nas.data.copies.alignment import differences
+from lightning_nas.data.copies.alignment import are_close, differences
 from lightning_nas.data.copies.neighbours import Neighbours, nearest_neighbours
+from lightning_nas.data.copies.series import find_series
 
 NEIGHBOURS = 18  # The nearest may be copies. The farthest quarter are taken to be mere look-alikes.
-NEARNESS = 0.7  # A neighbour is compared if its distance is below this share of the last one's,
-ALWAYS_COMPARED = 20_000  # or if it is among this many best ones, which take under a second.
-SHAPE_LIMIT = 0.06  # the most that copies differ
-DETAIL_LIMIT = 0.2
-SHAPE_SHARE = 0.08  # the same, as shares of the difference from the closest look-alike
-DETAIL_SHARE = 0.3
+NEARNESS = 0.7  # A neighbour is compared if its distance is below this share of the last one's.
+ALWAYS_COMPARED = 20_000  # So many of the nearest pairs are compared anyway, which takes under a second.
+# The most that copies differ, as shares of their difference from the closest look-alike.
+SHAPE_SHARE, DETAIL_SHARE = 0.08, 0.3
 SAME_SCENE = 0.1  # Look-alikes whose detail differs by less show one scene.
 ROUNDING = 1e-4  # Smaller differences say nothing.
 FLAT = 4  # A thumbnail within this many grey levels shows no picture.
 LARGEST_GROUP = 32  # distinct thumbnails
 
 
+class Likeness(NamedTuple):
+    """Two numbers for each image, below their count: one is equal for copies, and one within a series."""
+
+    copies: np.ndarray
+    series: np.ndarray
+
+
 def find_copies(thumbnails: np.ndarray) -> np.ndarray:
     """Give each image a group number below `len(thumbnails)`, equal for copies of one picture."""
-    groups = np.arange(len(thumbnails))
+    return find_likeness(thumbnails).copies
+
+
+def find_likeness(thumbnails: np.ndarray) -> Likeness:
+    copies, series = np.arange(len(thumbnails)), np.arange(len(thumbnails))
     pictures = np.flatnonzero(np.ptp(thumbnails, axis=(1, 2)) > FLAT)
     # Sorting by content also makes the groups independent of the order of the files.
     digests = np.array([hashlib.sha256(thumbnails[image].tobytes()).digest() for image in pictures])
@@ -38,8 +49,9 @@ def find_copies(thumbnails: np.ndarray) -> np.ndarray:
         neighbours = nearest_neighbours(thumbnails, distinct, min(NEIGHBOURS, len(distinct) - 1))
         labels = _small_groups(len(distinct), *_links(thumbnails, distinct, neighbours))
         leaders = distinct[np.unique(labels, return_index=True)[1]][labels]
-    groups[pictures] = leaders[identical]
-    return groups
+        series[pictures] = distinct[find_series(thumbnails, distinct, neighbours)][identical]
+    copies[pictures] = leaders[identical]
+    return Likeness(copies, series)
 
 
 def _links(thumbnails: np.ndarray, images: np.ndarray, neighbours: Neighbours) -> tuple[np.ndarray, ...]:
@@ -58,7 +70,7 @@ def _links(thumbnails: np.ndarray, images: np.ndarray, neighbours: Neighbours) -
     for rank, near in enumerate(_worth_comparing(neighbours.distances, look_alikes.start).T):
         pairs = _new_pairs(neighbours.indices[:, rank], near, _groups(len(images), links))
         found = compare(pairs[0], rank)
-        close = (found[0] < SHAPE_LIMIT) & (found[1] < DETAIL_LIMIT)
+        close = are_close(found)
         pairs, found = pairs[:, close], found[:, close]
         if len(unknown := np.unique(pairs[np.isnan(usual[0, pairs])])):
             usual[:, unknown] = _closest(np.stack([compare(unknown, later) for later in look_alikes]))

@@ -5,9 +5,12 @@ from functools import lru_cache
 
 from lightning_nas.data.splitting import TEST, TRAIN, VAL
 
-_PARTS = {TRAIN: "train(?:ing)?", VAL: "val(?:id(?:ation)?)?", TEST: "test(?:ing)?"}
+_PARTS = {TRAIN: "train(?:ing)?|trn", VAL: "val(?:id(?:ation)?)?", TEST: "test(?:ing)?|tst"}
 _FILLER = r"(?:data|sets?|images?|imgs?|photos?|pics|pictures|files|folder|dir|split|seg|jpe?g|png|\d+)"
 _UNLABELLED = "unlabell?ed|unsorted|(?:to|for|single)?pred(?:ict(?:ions?)?)?|inference|submission"
+_VERSION = (
+    "fold|batch|part|set|split|v|version|raw|orig(?:inal)?|(?:pre)?processed|resized|cropped|aug(?:mented)?"
+)
 
 
 def words(name: str) -> list[str]:
@@ -37,6 +40,11 @@ def part_in_path(name: str, class_name: str | None = None) -> int | None:
 
 def means_unlabelled(name: str) -> bool:
     return _says_only(_UNLABELLED, name)
+
+
+def names_a_version(name: str) -> bool:
+    """True of names such as fold2 and resized, which divide or repeat a data set."""
+    return _says_only(_VERSION, name)
 
 
 def is_filler(name: str) -> bool:

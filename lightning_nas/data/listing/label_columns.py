@@ -49,6 +49,12 @@ def part_in_cell(cell: str) -> int | None:
     return VAL if cell.lower() == "dev" else part_of(cell)
 
 
+def part_marked_by(table: LabelTable, column: int) -> int | None:
+    """The part of the ticked rows, in a column such as is_test."""
+    title = words(table.header[column]) if table.header else []
+    return part_of("".join(title[1:])) if title[:1] == ["is"] else None
+
+
 def _part_columns(table: LabelTable, free: list[int]) -> list[int]:
     titled, labels = _titled(table, free, _PART), _titled(table, free, _LABEL)
     found = []
@@ -60,6 +66,8 @@ def _part_columns(table: LabelTable, free: list[int]) -> list[int]:
             else column not in labels and TRAIN in parts and None not in parts
         ):
             found.append(column)
+    if not found and labels:  # Alone, a column such as is_valid holds the classes.
+        found = [c for c in free if part_marked_by(table, c) is not None and _has_only_ticks(table, c)]
     if not found and (unread := _titled(table, free, _SPLIT)):
         logging.getLogger(__name__).warning(
             f"In {table.path}, column {table.choices(unread)} is not used, because it does not say train, "

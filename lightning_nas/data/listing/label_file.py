@@ -9,10 +9,16 @@ from pathlib import Path
 
 from lightning_nas.data.listing.entries import Entry, some
 from lightning_nas.data.listing.folder_names import part_among_words, part_in_path
-from lightning_nas.data.listing.label_columns import TICKED, Columns, choose_columns, part_in_cell
+from lightning_nas.data.listing.label_columns import (
+    TICKED,
+    Columns,
+    choose_columns,
+    part_in_cell,
+    part_marked_by,
+)
 from lightning_nas.data.listing.label_table import LabelTable, Row
 from lightning_nas.data.listing.selection import Selection
-from lightning_nas.data.splitting import TRAIN
+from lightning_nas.data.splitting import TEST, TRAIN
 from lightning_nas.errors import UserError, require
 
 _NO_VALUE = re.compile(r"|NA|NULL|\?|[Nn]/[Aa]|[Nn]a[Nn]|#(N/A|[A-Z/0]+[!?])")
@@ -70,6 +76,8 @@ def _label(table: LabelTable, row: Row, columns: Columns) -> str | None:
 def _part(table: LabelTable, row: Row, columns: Columns) -> int | None:
     if columns.part is None or not (cell := _value(row.cells[columns.part])):
         return None
+    if (marked := part_marked_by(table, columns.part)) is not None:
+        return marked if TICKED.fullmatch(cell) else TEST if marked == TRAIN else TRAIN
     part = part_in_cell(cell)
     require(
         part is not None,
@@ -111,6 +119,6 @@ def _value(cell: str) -> str | None:
 
 
 def _meaning(cell: str) -> str:
-    """The same text for 1 and 1.0."""
-    is_number = re.fullmatch(r"-?\d{1,20}([.,]\d+)?([Ee][+-]\d\d)?", cell)
+    """The same text for 1 and 1.0, but not for the codes 1.1 and 1.10."""
+    is_number = re.fullmatch(r"-?\d{1,20}([.,]0+|([.,]\d+)?[Ee][+-]\d\d)?", cell)
     return f"{Decimal(cell.replace(',', '.')).normalize():f}" if is_number else cell

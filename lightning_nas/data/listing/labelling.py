@@ -19,8 +19,7 @@ from lightning_nas.errors import UserError, require
 
 def entries_in_folders(images: Mapping[str, Path], empty_folders: list[str]) -> list[Entry]:
     entries = []
-    for folder, part in class_folders(Folder.of(images, empty_folders)):
-        class_name = folder.name
+    for folder, part, class_name in class_folders(Folder.of(images, empty_folders)):
         entries += [Entry(name, images[name], class_name, part) for name in folder.all_images()]
     return entries
 

@@ -12,10 +12,12 @@ from lightning_nas.data.listing.folder_names import is_filler, part_of, words
 from lightning_nas.data.listing.mask_pixels import is_flat, is_mask_of
 from lightning_nas.data.listing.walking import shared_folder
 
-_WORD = "masks?|gts?|ground[ _-]?truths?|seg(?:s|map|mentations?)?|labels?|annotations?|trimaps?"
+_WORD = (
+    "ma?sks?|gts?|ground[ _-]?truths?|seg(?:s|map|mentations?)?|labels?|lbls?|ann(?:o|ot|otation)?s?|trimaps?"
+)
 _FOLDER = re.compile(rf"(.* )?({_WORD})( \d+)?|(masks?|gt|ground truth|segmentation|labels|annotations) .*")
-_HINT = re.compile("mask|gt|truth|seg|label|annotation|trimap")
-_AFFIX = re.compile(rf"[ _.-]({_WORD})(?:[ _.-]?\d+)?$|^({_WORD})[ _.-]")
+_HINT = re.compile(r"ma?sk|gt|truth|seg|label|lbl|ann|trimap|_m\.")
+_AFFIX = re.compile(rf"(?:[ _.-]|(?<=\d))({_WORD}|(?<=_)m)(?:[ _.-]?\d+)?$|^({_WORD})[ _.-]")
 
 
 class _File(NamedTuple):

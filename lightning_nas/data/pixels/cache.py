@@ -20,7 +20,7 @@ from lightning_nas.data.pixels.view import View
 from lightning_nas.errors import UserError
 from lightning_nas.storage import files
 
-FORMAT = 2
+FORMAT = 3
 UNUSABLE = (OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile)
 """What reading a missing, stale or damaged file raises."""
 

@@ -11,8 +11,8 @@ LEAST_CONTRAST = 24
 """In grey levels."""
 RARE = 0.01
 """So small a share of the images decides nothing for the others."""
-FILL_VALUES = (0, 65535, 32767, -32767, -32768, -9999, -2000, -3024)
-"""What cameras, maps and scanners write where they have measured nothing."""
+FILL_VALUES = (0, 1023, 4095, 16383, 65535, 32767, -32767, -32768, -999, -9999, -99999, -2000, -3024)
+"""What cameras, maps and scanners write where they have measured nothing, or were saturated."""
 MOST_PIXELS_MEASURED = 1_000_000
 EXTREMES = 4
 

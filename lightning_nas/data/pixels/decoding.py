@@ -120,20 +120,33 @@ def _tiff_bands(file: BinaryIO) -> np.ndarray | None:
     if not _is_tiff(file):
         return None
     with tifffile.TiffFile(file) as tiff:
-        series = tiff.series[0]
-        page = series.keyframe
+        page = tiff.series[0].keyframe
         _check_size(page.imagewidth * page.imagelength)
         plain = (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
         if page.photometric not in plain or page.bitspersample < 8:
             return None
-        # Pages along an axis of samples, channels or no name are bands. Any others are frames.
-        whole = series if set(series.axes) <= set("YXSCQ") and series.ndim == 3 else page
-        values, axes = whole.asarray(), whole.axes
+        require(
+            page.sampleformat < tifffile.SAMPLEFORMAT.COMPLEXINT, "has complex values. Save their magnitude."
+        )
+        values = _first_frame(tiff)
         orientation = page.tags.valueof(ExifTags.Base.Orientation, 1)
-    # An array that was saved with no word on its axes has its bands along the shorter end.
-    if values.ndim == 3 and axes.endswith("YX") and (axes[0] != "Q" or len(values) < values.shape[2]):
-        values = np.moveaxis(values, 0, 2)
     return _upright(np.atleast_3d(values), orientation)
+
+
+def _first_frame(tiff: tifffile.TiffFile) -> np.ndarray:
+    """With its bands last. Axes are named as in tifffile: Samples, Channels, Images, and Q for unknown."""
+    series = tiff.series[0]
+    page, axes, shape = series.keyframe, series.get_axes(squeeze=True), series.get_shape(squeeze=True)
+    if axes == "QYX":  # An array with no word on its axes. Its bands are beside the square, or else fewer.
+        values = series.asarray().reshape(shape)
+        bands_first = shape[1] == shape[2] or (shape[0] != shape[1] and shape[0] < shape[2])
+        return np.moveaxis(values, 0, 2) if bands_first else values
+    # Plain pages of 8 bits are a scanned document's. Deeper ones were measured.
+    if axes.endswith(("CYX", "SYX")) or (axes == "IYX" and page.bitspersample > 8):
+        pages = slice(shape[-3] // page.samplesperpixel)
+        return np.moveaxis(tiff.asarray(key=pages, series=series).reshape(shape[-3:]), 0, 2)
+    values = page.asarray().reshape(page.shaped)  # as (plane, depth, row, column, sample)
+    return np.dstack(list(values[:, 0])) if len(values) > 1 else values[0, 0]
 
 
 def _upright(values: np.ndarray, orientation: int) -> np.ndarray:

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageStat
 
 from lightning_nas.data.copies import thumbnails
-from lightning_nas.data.copies.similarity import find_copies
+from lightning_nas.data.copies.drawings import with_drawings_rejudged
+from lightning_nas.data.copies.similarity import find_likeness
 from lightning_nas.data.pixels.contrast import (
     BACKGROUNDS,
     EXTREMES,
@@ -33,7 +34,12 @@ class Facts(NamedTuple):
     size: tuple[int, int]
     bands: int
     """The opacity of a TIFF or of a deep image counts as one."""
+    stored_bands: int
+    """Also those that add nothing."""
+    cut_out: bool
+    """Whether a second or fourth band is mostly empty or full, as opacity is."""
     deep: bool
+    floats: bool
     visibility: np.ndarray
     """For each of `BACKGROUNDS`. NaN for an opaque image."""
 
@@ -43,7 +49,10 @@ FACTS = np.dtype(
         ("checksum", "S16"),
         ("size", "<i4", 2),
         ("bands", "<i4"),
+        ("stored_bands", "<i4"),
+        ("cut_out", "?"),
         ("deep", "?"),
+        ("floats", "?"),
         ("visibility", "<f4", len(BACKGROUNDS)),
     ]
 )
@@ -57,6 +66,8 @@ class Survey(NamedTuple):
     """As (image, band, extreme). NaN for 8-bit images, and for the bands that an image lacks."""
     copies: np.ndarray
     """Equal for the copies of one picture."""
+    series: np.ndarray
+    """Equal for the many variants of one picture, or the frames of one scene."""
 
     @classmethod
     def of(cls, paths: Sequence[Path], kept: dict[Path, np.ndarray]) -> Self:
@@ -72,7 +83,8 @@ class Survey(NamedTuple):
         table = np.full((len(paths), max(map(len, deep.values()), default=0), EXTREMES), np.nan)
         for row, ends in deep.items():
             table[row, : len(ends)] = ends
-        return cls(facts, table, find_copies(small))
+        likeness = with_drawings_rejudged(find_likeness(small), small, lambda row: _mean_colour(paths[row]))
+        return cls(facts, table, *likeness)
 
     def rows(self, chosen: np.ndarray) -> Self:
         return type(self)(*(column[chosen] for column in self))
@@ -90,13 +102,24 @@ def _look_at(path: Path) -> _Look:
     ends = extremes(np.asarray(pixels)) if is_deep(pixels) else None
     sketch = _sketch(pixels, ends)
     values = pixels if isinstance(pixels, np.ndarray) else np.atleast_3d(np.asarray(sketch))[..., :3]
+    bands = _bands(values), values.shape[2], _is_cut_out(values)
     checksum = hashlib.sha256(path.read_bytes()).digest()[:16]
-    facts = Facts(checksum, size, _bands(values), ends is not None, visibility(sketch))
+    facts = Facts(checksum, size, *bands, ends is not None, values.dtype.kind == "f", visibility(sketch))
     whole = values if sketch is pixels and sketch.mode != "RGBA" and max(size) <= SKETCH_SIDE else None
-    if sketch.mode == "RGBA":
-        background = Image.new("RGBA", sketch.size, (best_background(facts.visibility[None]) or 0,) * 3)
-        sketch = Image.alpha_composite(background, sketch)
-    return _Look(facts, ends, thumbnails.thumbnail(sketch), whole)
+    return _Look(facts, ends, thumbnails.thumbnail(_opaque(sketch, facts.visibility)), whole)
+
+
+def _mean_colour(path: Path) -> np.ndarray:
+    pixels = decode(path, SKETCH_SIDE).pixels
+    sketch = _sketch(pixels, extremes(np.asarray(pixels)) if is_deep(pixels) else None)
+    return np.array(ImageStat.Stat(_opaque(sketch, visibility(sketch)).convert("RGB")).mean)
+
+
+def _opaque(sketch: Image.Image, visibilities: np.ndarray) -> Image.Image:
+    if sketch.mode != "RGBA":
+        return sketch
+    background = Image.new("RGBA", sketch.size, (best_background(visibilities[None]) or 0,) * 3)
+    return Image.alpha_composite(background, sketch)
 
 
 def _sketch(pixels: Pixels, ends: np.ndarray | None) -> Image.Image:
@@ -115,6 +138,13 @@ def _sketch(pixels: Pixels, ends: np.ndarray | None) -> Image.Image:
         pixels = pixels.resize((width // step, height // step), Image.Resampling.NEAREST)
     mode = "RGBA" if pixels.has_transparency_data else "L" if pixels.mode in ("1", "L") else "RGB"
     return pixels if pixels.mode == mode else pixels.convert(mode)
+
+
+def _is_cut_out(values: np.ndarray) -> bool:
+    if values.shape[2] not in (2, 4):
+        return False
+    last = values[..., -1]
+    return bool(((last == 0) | (last == full_value(values))).mean() > 0.5)
 
 
 def _bands(values: np.ndarray) -> int:

@@ -36,7 +36,7 @@ class View:
     channels: int
     resize: Resize = "stretch"
     value_range: ValueRange | None = None
-    """What deep images have for 0 and 255. None if all the training images had 8 bits."""
+    """What deep images have for 0 and 255. With None, each has the whole scale of its type."""
     background: int | None = WHITE
     """The grey behind transparent parts and padding. With None, opacity is the last channel."""
     flip: bool = True
@@ -179,6 +179,6 @@ def _require_full_range(values: np.ndarray) -> None:
     low, high, white = values.min(), values.max(), full_value(values)
     require(
         low >= 0 and white / 16 < high <= white,
-        f"has values from {low:.6g} to {high:.6g}, but the training images have 8 bits, so its scale is "
-        "unknown. Save it with 8 bits too.",
+        f"has values from {low:.6g} to {high:.6g}, but the training images are of another depth, so its "
+        "scale is unknown. Save it as they are saved.",
     )

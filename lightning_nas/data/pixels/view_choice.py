@@ -6,7 +6,7 @@ import numpy as np
 
 from lightning_nas.data.pixels.contrast import best_background, value_range
 from lightning_nas.data.pixels.survey import Survey
-from lightning_nas.data.pixels.view import WHITE, Resize, View
+from lightning_nas.data.pixels.view import WHITE, Resize, ValueRange, View
 
 SMALLEST_SIZE, LARGEST_INFERRED_SIZE = 8, 224
 
@@ -26,10 +26,7 @@ def choose_view(
         background = best_background(facts["visibility"]) if channels in (1, 3) else WHITE
     if background is None:
         channels += 1
-    deep = training.extremes[facts["deep"]]
-    only_grey = not (facts["bands"][facts["deep"]] >= channels).any()
-    bands = range(0 if not len(deep) else 1 if only_grey else channels)
-    ranges = [given_range] if given_range else [value_range(deep[:, band]) for band in bands]
+    ranges = [given_range] if given_range else _value_ranges(training, channels)
     return View(
         size
         or min(max(median_low(facts["size"].max(axis=1).tolist()), SMALLEST_SIZE), LARGEST_INFERRED_SIZE),
@@ -41,10 +38,27 @@ def choose_view(
 
 
 def _channels(facts: np.ndarray) -> int:
-    """Bands count if most images have them. Among pictures, a stray second or fourth band is opacity."""
-    bands = facts["bands"]
-    usual = mode(np.where(bands == 3, 1, bands).tolist())
-    return usual if usual != 1 else 3 if (bands >= 3).any() else 1
+    """A second or fourth band is a channel, unless the images show it to be opacity."""
+    bands, stored = facts["bands"], facts["stored_bands"]
+    usual = mode(np.where(stored == 3, 1, stored).tolist())
+    if usual in (2, 4):
+        varies = bands == usual
+        measured = (varies & ~facts["cut_out"]).any()
+        if measured or (varies.mean() > 0.5 and (stored == usual).all()):
+            return usual
+    elif usual != 1:
+        return usual
+    return 3 if (bands >= 3).any() else 1
+
+
+def _value_ranges(training: Survey, channels: int) -> ValueRange:
+    """Empty for 8 bits. Empty too for floats up to 1 among whole numbers, as each kind has its own scale."""
+    deep = training.rows(np.flatnonzero(training.facts["deep"]))
+    floats = deep.facts["floats"]
+    if not len(floats) or (floats.any() and not floats.all() and not (deep.extremes[floats] > 1).any()):
+        return []
+    bands = channels if (deep.facts["bands"] >= channels).any() else 1
+    return [value_range(deep.extremes[:, band]) for band in range(bands)]
 
 
 def _proportions_tell_classes(sizes: np.ndarray, labels: np.ndarray) -> bool:
