@@ -12,6 +12,7 @@ import torch
 from helpers import ROOT
 from lightning_fabric.strategies.launchers import subprocess_script
 from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint, Timer
 from pytorch_lightning.loops import _FitLoop
 from pytorch_lightning.trainer.states import RunningStage
 from torch import nn
@@ -112,6 +113,19 @@ def test_a_trainer_keeps_its_flags_as_plain_attributes():
     names = "_detect_anomaly", "gradient_clip_val", "accumulate_grad_batches"
     assert [vars(flagged)[name] for name in names] == [True, 2, 3]
     assert type(vars(flagged)["profiler"]).__name__ == "SimpleProfiler"
+
+
+def test_callbacks_keep_when_they_act_under_these_names():
+    assert EarlyStopping("loss", check_on_train_epoch_end=False)._check_on_train_epoch_end is False
+    assert ModelCheckpoint(save_on_train_epoch_end=False)._save_on_train_epoch_end is False
+
+
+def test_callbacks_show_that_they_were_used(tmp_path):
+    callbacks = EarlyStopping("loss"), ModelCheckpoint(tmp_path), Timer()
+    stopping, saving, timer = callbacks
+    assert not (stopping.best_score.isfinite() or saving.best_model_path or timer.end_time())
+    Trainer(accelerator="cpu", logger=False, callbacks=list(callbacks), max_epochs=1).fit(Anchor(), [0])
+    assert stopping.best_score.isfinite() and saving.best_model_path and timer.end_time()
 
 
 def test_a_modules_log_can_be_shadowed():

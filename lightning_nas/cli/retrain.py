@@ -31,7 +31,7 @@ from lightning_nas.task import Task
 from lightning_nas.training.quiet import quiet_lightning
 from lightning_nas.training.recipe import Recipe
 from lightning_nas.training.retrain.job import Retraining
-from lightning_nas.training.retrain.pick import bounds_of, first_within_limits
+from lightning_nas.training.retrain.pick import first_within_limits
 from lightning_nas.training.retrain.plan import GRADIENT_FLAGS
 
 HARDWARE = ("accelerator", "devices", "precision")
@@ -153,7 +153,7 @@ def _pick(
     run: RunFolder, parts: Namespace, config: dict[str, Any], same_data: bool
 ) -> tuple[Architecture, Path]:
     """The search's best architecture within the limits, and the folder that it gets by default."""
-    space, bounds = parts.model.space, bounds_of(parts.model.limits)
+    space, bounds = parts.model.space, parts.model.limits.bounds
     candidates = [space.parse(text) for text in _best_first(run, space)]
     picked = candidates[0]
     if bounds:

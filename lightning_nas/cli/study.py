@@ -89,9 +89,8 @@ def main(arguments: list[str]) -> None:
 
 
 def _workers(methods: Methods, wanted: int | None) -> Workers:
-    modules = [method.module for method in methods]
     # Latencies are measured once for all seeds of a method, so its searches must take turns.
-    if any(module.limits.latency_ms or module.minimize == "latency_ms" for module in modules):
+    if any(method.module.measures_latency for method in methods):
         return Workers(1)
     gpus = visible_gpus() if methods.accelerator == "cuda" else []
     return Workers(wanted or len(gpus) or available_cores(), gpus)

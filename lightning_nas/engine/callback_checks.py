@@ -1,5 +1,7 @@
 """Refuses the callbacks that would do nothing in a search, or the wrong thing."""
 
+from collections.abc import Mapping, Sequence
+
 from pytorch_lightning import Callback
 from pytorch_lightning import callbacks as stock
 
@@ -33,10 +35,13 @@ CANDIDATE_HOOKS = [
 
 def check_callback(callback: Callback) -> None:
     name = type(callback).__name__
-    for kind, advice in UNSUPPORTED.items():
-        if isinstance(callback, kind):
-            raise UserError(f"{name} does not apply to a search or its candidates. Remove it. {advice}")
-    _check_monitor(callback)
+    refuse_kinds(callback, UNSUPPORTED, "a search or its candidates")
+    check_monitor(callback, METRICS, higher_is_better=("best_fitness", "mean_fitness"))
+    for setting in ("check_on_train_epoch_end", "save_on_train_epoch_end"):
+        require(
+            getattr(callback, f"_{setting}", None) is not False,
+            f"{name} would wait for a validation loop, and a search has none. Remove its {setting}.",
+        )
     hooks = [hook for hook in CANDIDATE_HOOKS if _overrides(callback, hook)]
     require(
         isinstance(callback, SUPPORTED) or not hooks,
@@ -57,22 +62,23 @@ def require_unused(callback: Callback) -> None:
     require(not used, f"This {name} holds the state of an earlier fit. Make a new {name} for each search.")
 
 
-def _check_monitor(callback: Callback) -> None:
+def refuse_kinds(callback: Callback, advice: Mapping[type[Callback], str], where: str) -> None:
+    for kind, remedy in advice.items():
+        if isinstance(callback, kind):
+            raise UserError(f"{type(callback).__name__} does not apply to {where}. Remove it. {remedy}")
+
+
+def check_monitor(callback: Callback, metrics: Sequence[str], higher_is_better: Sequence[str]) -> None:
     name, monitor = type(callback).__name__, getattr(callback, "monitor", None)
     require(
-        monitor in (None, "epoch", "step", *METRICS),
-        f"{name} cannot monitor {monitor}. Choose from {', '.join(METRICS)}.",
+        monitor in (None, "epoch", "step", *metrics),
+        f"{name} cannot monitor {monitor}. Choose from {', '.join(metrics)}.",
     )
     require(
-        monitor not in ("best_fitness", "mean_fitness") or getattr(callback, "mode", "max") == "max",
+        monitor not in higher_is_better or getattr(callback, "mode", "max") == "max",
         f"{name} has the mode min, which is Lightning's default, but a higher {monitor} is better. "
         "Set its mode to max.",
     )
-    for setting in ("check_on_train_epoch_end", "save_on_train_epoch_end"):
-        require(
-            getattr(callback, f"_{setting}", None) is not False,
-            f"{name} would wait for a validation loop, and a search has none. Remove its {setting}.",
-        )
 
 
 def _overrides(callback: Callback, hook: str) -> bool:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from lightning_nas.engine.trials import Trial
+from lightning_nas.errors import UserError
 
 FAILURES_IN_A_ROW = 10
 
@@ -34,3 +35,13 @@ class Failures:
         """Too many in a row, or else all the trials of a search that has had nothing but failures."""
         streak = self._streaks[None]
         return self.too_many or (streak if len(streak) == self._count + earlier_trials else [])
+
+    def raise_if_fatal(self, earlier_trials: int, devices: int) -> None:
+        if failures := self.fatal(earlier_trials):
+            first, ranks = min(failures), {trial.rank for trial in failures}
+            where = f" on rank {first.rank}" if len(ranks) == 1 < devices else ""
+            raise UserError(
+                f"{len(failures)} evaluations failed in a row{where}, so the search stopped. Mend the cause "
+                "and continue the run, which tries them again. "
+                f"The first was {first.architecture}: {first.error}",
+            )

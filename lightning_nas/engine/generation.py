@@ -47,7 +47,7 @@ class Planner:
         space = self.problem.space
         pruned = space.prune(genomes)
         keys, usable = self.problem.keys(pruned), space.valid(pruned)
-        if self.limit_checker.active:
+        if self.limit_checker.limits.bounds:
             usable[usable] = self.limit_checker.admit(pruned[usable])
 
         generation = Generation(genomes.copy(), [], [])

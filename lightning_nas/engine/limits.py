@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import get_args
 
 import numpy as np
 import torch
@@ -10,8 +12,14 @@ from torch import Tensor, nn
 
 from lightning_nas.engine.latencies import Latencies
 from lightning_nas.errors import UserError, require, require_positive
-from lightning_nas.export.latency import ONNX_RUNTIME, onnx_runtime_latency, pytorch_latency
+from lightning_nas.export.latency import (
+    ONNX_RUNTIME,
+    all_from_onnx_runtime,
+    onnx_runtime_latency,
+    pytorch_latency,
+)
 from lightning_nas.networks.private_generator import PrivateGenerator
+from lightning_nas.problem import Cost
 from lightning_nas.spaces import Architecture, Genomes, Space
 from lightning_nas.storage.journal import Journal
 from lightning_nas.task import Task
@@ -47,6 +55,11 @@ class Limits:
             ) from None
 
     @property
+    def bounds(self) -> dict[str, float]:
+        """The limits that are set, by measure."""
+        return {name: bound for name in get_args(Cost) if (bound := getattr(self, name))}
+
+    @property
     def latency_method(self) -> str:
         """The name of the function that measures."""
         return getattr(self._function, "__name__", type(self._function).__name__)
@@ -72,17 +85,19 @@ class LimitChecker:
         self.space = space
         self.task = task
         self.size_limits = np.array([limits.params or np.inf, limits.flops or np.inf])
-        self.active = bool(limits.params or limits.flops or limits.latency_ms)
         self._latencies = Latencies(space, task, self._measure_latency)
         self.latencies = self._latencies.measured
 
-    def store_in(self, journal: Journal) -> None:
-        """Keep measured latencies there. Those that it has are replayed, not retaken."""
-        methods = {record.get("latency_method") for record in journal.read()}
-        if self.limits.latency_method == ONNX_RUNTIME and methods - {ONNX_RUNTIME}:
-            # A run that began in eager PyTorch stays there, since the two figures cannot be compared.
+    def store_in(self, journal: Journal, eager: bool = False) -> None:
+        """Keep measured latencies there. Those that it has are replayed, not retaken.
+
+        Figures from eager PyTorch and from ONNX Runtime cannot be compared. So the default is eager PyTorch
+        if the journal began with that, or if `eager` says that results beside it did.
+        """
+        if self.limits.latency_method == ONNX_RUNTIME and (
+            eager or not all_from_onnx_runtime(journal.read())
+        ):
             self.limits = replace(self.limits, latency_function=pytorch_latency)
-            self.latencies.clear()
         self._latencies.store_in(journal, self.limits.latency_method)
 
     def latency(self, genome: Genomes) -> float:
@@ -108,8 +123,9 @@ class LimitChecker:
             passed[passed] = [self.latency(genome) <= self.limits.latency_ms for genome in genomes[passed]]
         return passed
 
+    @cached_property
     def smallest(self) -> Genomes:
-        """A few of the smallest architectures, or a `UserError` if even they break a limit."""
+        """A few of the smallest architectures, or a `UserError` if even they are too large."""
         by_size = np.isfinite(self.size_limits).any()
         found = self._descend(self._excess if by_size else self._flops)
         [(params, flops)] = self.space.sizes(found[:1], self.task)
@@ -118,15 +134,17 @@ class LimitChecker:
             f"No architecture meets the limits: the smallest found has {params:,} parameters and {flops:,} "
             "FLOPs. Raise model.limits, or make the space's networks narrower or shallower.",
         )
-        found = found[self._excess(found) <= 1]
+        return found[self._excess(found) <= 1]
+
+    def require_fast_enough(self) -> None:
+        """Refuse a latency limit that even the smallest architectures break."""
         limit, latency = self.limits.latency_ms, self._latencies.peek
-        if limit and all(latency(genome) > limit for genome in found):
-            fastest = min(map(latency, found))
+        if limit and all(latency(genome) > limit for genome in self.smallest):
+            fastest = min(map(latency, self.smallest))
             raise UserError(
                 f"No architecture meets the limits: the fastest of the smallest takes {fastest:.3g} ms. "
                 "Raise model.limits.latency_ms, or make the space's networks narrower or shallower."
             )
-        return found
 
     def _descend(self, cost: Callable[[Genomes], np.ndarray]) -> Genomes:
         """Walk downhill from random architectures. Of equal ones, prefer those with fewer vertices."""

@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from lightning_nas.data import Images, make_ready, task_of
 from lightning_nas.engine.budget import Budget
 from lightning_nas.engine.limits import LimitChecker, Limits
+from lightning_nas.engine.naswt_scores import NaswtScores
 from lightning_nas.engine.trials import Job, Trial, run_job
 from lightning_nas.errors import require
 from lightning_nas.evaluators import Evaluator, Naswt, TableLookup
-from lightning_nas.problem import Cost
+from lightning_nas.problem import Cost, Problem
 from lightning_nas.searchers import GuidedEvolution, Searcher
 from lightning_nas.spaces import Space
 from lightning_nas.storage.settings import object_settings
@@ -94,8 +95,8 @@ class SearchModule(LightningModule):
         table = self.evaluator.table
         self.truth = open_table(self.report_table, self.space) if self.report_table else table
         # Sizes are those of the networks that `retrain` would build, so `data` comes before the table.
-        task = task_of(data) if data is not None else table.task if table else Task()
-        self.task, self.knows_sizes = task or Task(), task is not None
+        self.sized_task = task_of(data) if data is not None else table.task if table else Task()
+        self.task, self.knows_sizes = self.sized_task or Task(), self.sized_task is not None
         """Without sizes, `task` only serves to tell larger networks from smaller ones."""
         if table:
             self._check_table(table)
@@ -120,15 +121,38 @@ class SearchModule(LightningModule):
             "`--data ImageFolder --data.root FOLDER`.",
         )
 
+    def problem(self, seed: int, devices: int, checker: LimitChecker, scores: NaswtScores | None) -> Problem:
+        """What the searcher of one search is handed."""
+        problem = Problem(
+            self.space,
+            seed,
+            fit_module=self.runner.fit,
+            task=self.task,
+            schedules=self.evaluator.schedules,
+            noisy=self.evaluator.noisy,
+            naswt=scores,
+            merge_equivalent=self.merge_equivalent,
+            devices=devices,
+            minimize=self.minimize,
+            latencies=checker.estimated_latency,
+        )
+        if self.limits.bounds:
+            problem.within_limits, problem.smallest = checker.screen, checker.smallest
+        return problem
+
     @property
     def needs_sizes(self) -> bool:
-        return bool(self.limits.params or self.limits.flops or self.limits.latency_ms or self.minimize)
+        return bool(self.limits.bounds or self.minimize)
+
+    @property
+    def measures_latency(self) -> bool:
+        """Whether the search's choices depend on latencies."""
+        return bool(self.limits.latency_ms) or self.minimize == "latency_ms"
 
     @property
     def thinks_with_torch(self) -> bool:
         """Whether proposing runs networks. They would share random numbers with a training beside them."""
-        measures_latency = self.limits.latency_ms or self.minimize == "latency_ms"
-        return bool(self.searcher.uses_torch or self.scorer or measures_latency)
+        return bool(self.searcher.uses_torch or self.scorer or self.measures_latency)
 
     def run_job(self, job: Job, seed: int, rank: int = 0) -> Trial:
         """Evaluate on this rank. Beside a training, measuring the latency too costs little."""

@@ -1,30 +1,28 @@
-"""One search, apart from devices and Lightning: propose jobs, record trials, tell the searcher."""
+"""One search, apart from devices and Lightning: ask the searcher for jobs, and tell it their trials."""
 
 import copy
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from lightning_nas.engine.failures import Failures
-from lightning_nas.engine.front import ranked
 from lightning_nas.engine.generation import Generation, Planner
 from lightning_nas.engine.limits import LimitChecker
 from lightning_nas.engine.module import SearchModule
 from lightning_nas.engine.naswt_scores import NaswtScores
 from lightning_nas.engine.proposals import Proposals
+from lightning_nas.engine.search_state import SearchState
 from lightning_nas.engine.trials import Job, Trial, known_measures, with_measures
-from lightning_nas.errors import Interrupted, UserError
-from lightning_nas.problem import Problem
+from lightning_nas.errors import Interrupted
 from lightning_nas.searchers.asynchronous import AsynchronousSearcher
 
 FREE_PROPOSALS_IN_A_ROW = 10_000
 
 
-class Search:
+class Search(SearchState):
     """The searcher is asked whenever at most `lag` jobs are pending, and is otherwise told the oldest.
 
     So the order in which trials finish never matters. Stored trials are continued by asking the searcher
@@ -40,52 +38,26 @@ class Search:
     def __init__(
         self, module: SearchModule, seed: int, devices: int = 1, track_winners: bool = False
     ) -> None:
-        self.module = module
-        self.budget = module.budget
+        super().__init__(module)
         self.limit_checker = LimitChecker(module.limits, module.space, module.task)
         self.scores = NaswtScores(module.scorer, seed) if module.scorer else None
-        self.problem = Problem(
-            module.space,
-            seed,
-            fit_module=module.runner.fit,
-            task=module.task,
-            schedules=module.evaluator.schedules,
-            noisy=module.evaluator.noisy,
-            within_limits=self.limit_checker.screen if self.limit_checker.active else None,
-            naswt=self.scores,
-            merge_equivalent=module.merge_equivalent,
-            devices=devices,
-            minimize=module.minimize,
-            latencies=self.limit_checker.estimated_latency,
-        )
-        if self.limit_checker.active:
-            self.problem.smallest = self.limit_checker.smallest()
+        self.problem = module.problem(seed, devices, self.limit_checker, self.scores)
         self.searcher = copy.deepcopy(module.searcher)
         self.searcher.setup(self.problem)
         self.lag = self.searcher.pace(devices).lag if isinstance(self.searcher, AsynchronousSearcher) else 0
 
-        self.trials: dict[int, Trial] = {}
         self.seen: list[Trial] = []
         """The trials that the searcher has been told, in the order of its history."""
-        self.cost_seconds = 0.0
-        self.fittest: Trial | None = None
-        """The highest result of a full evaluation. The searcher may name another as the winner."""
         self.forecasts: dict[int, float] = {}
         """What a surrogate predicted for a trial, by its index."""
-        self.listeners: list[Callable[[Trial], None]] = []
         self.winners: list[int | None] = []
-        self.stop_reason: str | None = None
-        self.interrupted = False
-        """Whether a signal or a fault stopped it."""
 
         self._track_winners = track_winners
-        self._started = time.monotonic()
         self._proposals = Proposals(self.searcher)
         self._planner = Planner(self.problem, self.limit_checker)
         self._pending: deque[Generation] = deque()
         self._searcher_waits = False
         self._free_proposals = 0
-        self._failures = Failures()
         self._restored: list[int] = []
 
     def restore(
@@ -93,9 +65,7 @@ class Search:
     ) -> None:
         """Take up stored trials. A checkpoint's `state` spares asking a costly searcher again."""
         module, latencies = self.module, self.limit_checker.latencies
-        stored = with_measures(
-            list(trials), module.space, module.task if module.knows_sizes else None, latencies
-        )
+        stored = with_measures(list(trials), module.space, module.sized_task, latencies)
         for trial in stored:
             self._count(trial)
         self._planner.restore(stored)
@@ -106,26 +76,6 @@ class Search:
 
     def state_dict(self) -> dict[str, Any]:
         return self._proposals.state_dict()
-
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self._started
-
-    def budget_shares(self) -> dict[str, float]:
-        return self.budget.shares(len(self.trials), self.cost_seconds, self.elapsed)
-
-    def out_of_time(self) -> bool:
-        return self.elapsed >= (self.budget.wall_seconds or np.inf)
-
-    def can_pay(self) -> bool:
-        """Whether another evaluation may begin."""
-        for name, share in self.budget_shares().items():
-            if share >= 1:
-                self.stop_reason = self.stop_reason or f"budget.{name} is used up"
-        return self.stop_reason is None and not self._failures.too_many
-
-    def can_win(self, trial: Trial) -> bool:
-        return trial.fitness is not None and trial.epochs == self.problem.schedules[-1]
 
     def step(self) -> list[Job] | None:
         """Ask or tell the searcher once, and give any new jobs. None if neither can be done yet, or ever."""
@@ -139,14 +89,9 @@ class Search:
             return []
         return None
 
-    def record(self, trial: Trial) -> None:
-        self._count(trial)
-        self._failures.add(trial)
-        for listener in self.listeners:
-            listener(trial)
-
     def run(self) -> Trial | None:
         """Do all of the search in this process, and return the winner."""
+        self.limit_checker.require_fast_enough()
         self.module.runner.should_stop = self.out_of_time
         with suppress(Interrupted):
             while (jobs := self.step()) is not None:
@@ -163,14 +108,7 @@ class Search:
             Job(trial.index, self.problem.space.parse(trial.architecture), trial.epochs) for trial in left
         )
         self.can_pay()
-        if failures := self._failures.fatal(earlier_trials=len(self._restored)):
-            first, ranks = min(failures), {trial.rank for trial in failures}
-            where = f" on rank {first.rank}" if len(ranks) == 1 < self.problem.devices else ""
-            raise UserError(
-                f"{len(failures)} evaluations failed in a row{where}, so the search stopped. Mend the cause "
-                "and continue the run, which tries them again. "
-                f"The first was {first.architecture}: {first.error}",
-            )
+        self._failures.raise_if_fatal(len(self._restored), self.problem.devices)
         return self.winner()
 
     def winner(self) -> Trial | None:
@@ -178,12 +116,9 @@ class Search:
         return None if position is None else self.seen[position]
 
     def _count(self, trial: Trial) -> None:
-        self.trials[trial.index] = trial
-        self.cost_seconds += trial.cost_seconds
-        if "latency_ms" in trial.measures:
+        super()._count(trial)
+        if "latency_ms" in trial.measures:  # another rank may have measured it
             self.limit_checker.latencies.setdefault(trial.architecture, trial.measures["latency_ms"])
-        if self.can_win(trial) and trial.fitness_or_worst >= (self.fittest or trial).fitness_or_worst:
-            self.fittest = ranked([self.fittest or trial, trial], trial.epochs, self.module.minimize)[0]
 
     def _may_ask(self) -> bool:
         planned = self._planner.job_count
@@ -234,9 +169,9 @@ class Search:
         jobs = [job for job in jobs if job.number not in self.trials]
         if not jobs or (self._restored and not self.can_pay()):  # a replay asks beyond the budget
             return []
-        task = self.module.task if self.module.knows_sizes else None
+        module, latencies = self.module, self.limit_checker.latencies
         measures = known_measures(
-            [job.architecture for job in jobs], self.module.space, task, self.limit_checker.latencies
+            [job.architecture for job in jobs], module.space, module.sized_task, latencies
         )
         return [job._replace(measures=known) for job, known in zip(jobs, measures, strict=True)]
 

@@ -33,7 +33,7 @@ class Training(Evaluator):
     Args:
         epochs: The length of a full training. By default as many as make about 700 batches, from 1 to 20.
         short_epochs: The length of a cheaper training with its own schedule, for searchers that use one.
-        image_size: Shrink the images to this longer side. By default they stay as they are.
+        image_size: Shrink the images to a square of this side. By default they stay as they are.
         width: Channels of the trained network's stem. By default the space's own.
         cells_per_stage: Depth of the trained network. By default the space's own, but at most three.
         recipe: The optimiser's settings.

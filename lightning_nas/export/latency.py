@@ -3,8 +3,8 @@
 import statistics
 import sys
 import time
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -22,11 +22,21 @@ CLOCK = time.perf_counter if sys.platform == "win32" else time.thread_time
 """A thread's own time leaves out its waits for a core. Windows counts it in steps of 16 ms."""
 PYTORCH_WARM_UP_RUNS, PYTORCH_TIMED_RUNS = 3, 15
 ONNX_RUNTIME, PYTORCH = "onnx_runtime_latency", "pytorch_latency"
-"""A stored latency names its function as `latency_method`. One that names none is not from ONNX Runtime."""
+DEVICE, FUNCTION = "model.limits.latency_device", "model.limits.latency_function"
 
 
 class NotExportable(UserError):
     pass
+
+
+def all_from_onnx_runtime(records: Iterable[Mapping[str, Any]]) -> bool:
+    """A stored latency names its function. Format 1 named none, and did not use ONNX Runtime."""
+    return all(record.get("latency_method") == ONNX_RUNTIME for record in records)
+
+
+def asks_for_onnx_runtime(settings: Mapping[str, Any]) -> bool:
+    """Whether a config's settings, by dotted name, leave latency to ONNX Runtime."""
+    return not settings.get(FUNCTION) and settings.get(DEVICE, "cpu").startswith("cpu")
 
 
 def onnx_runtime_latency(network: nn.Module, image: Tensor) -> float:

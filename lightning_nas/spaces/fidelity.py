@@ -12,7 +12,7 @@ class Fidelity:
     Args:
         epochs: The length of the training.
         data_share: The share of the training batches that an epoch reads.
-        image_size: Larger images are shrunk to this longer side.
+        image_size: Larger images are shrunk to a square of this side.
         width: Channels of the network's stem.
         cells_per_stage: The network's depth. A space without cells ignores it.
     """

@@ -44,6 +44,7 @@ class Recorder(SearchCallback):
         if stored:
             self._require_no_change(stored, from_config=bool(config and stored.get("config")))
         else:
+            self.search.limit_checker.require_fast_enough()
             folder.latencies.path.unlink(missing_ok=True)  # they may be of other networks
         self.search.limit_checker.store_in(folder.latencies)
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lightning_nas.errors import require
+from lightning_nas.export.latency import all_from_onnx_runtime, asks_for_onnx_runtime
 from lightning_nas.problem import Cost
 from lightning_nas.storage.code_fingerprint import code_change
 from lightning_nas.storage.definitions import source_file
@@ -28,6 +29,7 @@ class MethodFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.manifest = path / "method.json"
+        self.latencies = Journal(path / "latencies.jsonl")
 
     def journal(self, seed: int) -> Journal:
         return Journal(self.path / f"{seed}.jsonl")
@@ -59,7 +61,12 @@ class MethodFolder:
         return limited and "regret" not in manifest["conditions"]
 
     def has_results(self) -> bool:
-        return any(self.path.glob("*.jsonl"))
+        return any(self.path.glob("[0-9]*.jsonl"))
+
+    def began_in_eager_pytorch(self) -> bool:
+        """Whether its latencies are format 1's default, where its settings now mean ONNX Runtime."""
+        settings = read_manifest(self.manifest).get("settings", {})
+        return asks_for_onnx_runtime(settings) and not all_from_onnx_runtime(self.latencies.read())
 
     def code_change(self, present: dict[str, Any] | None = None) -> str | None:
         """Name the code that is no longer what it was when these results were made."""

@@ -14,7 +14,6 @@ from lightning_nas.engine.search import Search
 from lightning_nas.errors import UserError, require
 from lightning_nas.storage.code_fingerprint import code_fingerprint
 from lightning_nas.storage.files import replacing
-from lightning_nas.storage.journal import Journal
 from lightning_nas.storage.paths import with_present_paths, working_directories
 from lightning_nas.storage.run_folder import read_manifest, write_manifest
 from lightning_nas.storage.settings import first_change, setting_change
@@ -46,8 +45,7 @@ class MethodSetup:
         """What may change, at the price of going through the stored trials again."""
         truth, limits = self.module.truth, self.module.limits
         conditions = {"budget": vars(self.module.budget), "truth": truth.digest if truth else None}
-        limited = limits.params or limits.flops or limits.latency_ms
-        return conditions | ({"regret": REGRET_WITHIN_LIMITS} if limited else {})
+        return conditions | ({"regret": REGRET_WITHIN_LIMITS} if limits.bounds else {})
 
 
 def run_study(
@@ -68,9 +66,12 @@ def run_study(
         for position, method in enumerate(methods)
         if not folder.method(method.name).is_done(seed, method.conditions)
     ]
+    eager = any(
+        folder.method(name).began_in_eager_pytorch() for name in read_manifest(folder.manifest)["methods"]
+    )
     total = len(seeds) * len(methods)
     with tqdm(total=total, initial=total - len(tasks), unit=" searches", smoothing=0, mininterval=1) as bar:
-        for _ in run_tasks(_search, (folder, methods), tasks, workers):
+        for _ in run_tasks(_search, (folder, methods, eager), tasks, workers):
             bar.update()
 
 
@@ -103,7 +104,10 @@ def _claim(folder: StudyFolder, title: str, methods: Sequence[MethodSetup], reru
             "conditions": method.conditions,
             "facts": method.module.facts(),
         }
-        write_manifest(folder.method(method.name).manifest, manifest)
+        own = folder.method(method.name)
+        if not own.has_results():
+            own.latencies.path.unlink(missing_ok=True)  # they may be of other networks
+        write_manifest(own.manifest, manifest)
 
 
 def _require_unchanged(folder: MethodFolder, method: MethodSetup, study: dict[str, Any]) -> None:
@@ -122,18 +126,15 @@ def _require_unchanged(folder: MethodFolder, method: MethodSetup, study: dict[st
         )
 
 
-def _search(shared: tuple[StudyFolder, Sequence[MethodSetup]], position: int, seed: int) -> None:
-    study, methods = shared
+def _search(shared: tuple[StudyFolder, Sequence[MethodSetup], bool], position: int, seed: int) -> None:
+    study, methods, eager = shared
     method = methods[position]
     module, folder = method.module, study.method(method.name)
     search = Search(module, seed, track_winners=True)
-    with (
-        closing(folder.journal(seed)) as journal,
-        closing(Journal(folder.path / "latencies.jsonl")) as latencies,
-    ):
+    with closing(folder.journal(seed)) as journal, closing(folder.latencies) as latencies:
+        search.limit_checker.store_in(latencies, eager)
         journal.set_aside_final_failures()
         search.restore(module.budget.affordable(journal.trials()))
-        search.limit_checker.store_in(latencies)
         search.listeners.append(lambda trial: journal.append(trial._asdict()))
         try:
             search.run()

@@ -38,7 +38,7 @@ class Truth:
         """The highest mean within the limits. A latency limit needs a journal for its measurements."""
         if self.limits.latency_ms:
             return self._best_fast_enough(latencies) if latencies else np.nan
-        if not (self.limits.params or self.limits.flops):
+        if not self.limits.bounds:
             return self.table.best(self.column)
         return float(np.fmax.reduce(self._accuracies[self._allowed], initial=np.nan))
 

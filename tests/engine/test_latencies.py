@@ -1,21 +1,23 @@
 """Latencies within a search, and from there to `retrain`."""
 
+import json
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from helpers import run, write_config
 from torch import nn
 
 from lightning_nas.engine.limits import LimitChecker, Limits
 from lightning_nas.errors import UserError
-from lightning_nas.export.latency import ONNX_RUNTIME, PYTORCH
+from lightning_nas.export.latency import DEVICE, FUNCTION, ONNX_RUNTIME, PYTORCH
 from lightning_nas.networks.size import measure_size
 from lightning_nas.spaces import NatsTopology
 from lightning_nas.storage.journal import Journal
 from lightning_nas.storage.run_folder import write_manifest
 from lightning_nas.task import Task
-from lightning_nas.training.retrain.limits import DEVICE, FUNCTION, measure_limits, searched_latency
+from lightning_nas.training.retrain.limits import measure_limits, searched_latency
 
 SPACE, TASK = NatsTopology(width=4, cells_per_stage=1), Task(image_size=8)
 GENOMES = np.unique(SPACE.prune(SPACE.sample(40, np.random.default_rng(0))), axis=0)
@@ -94,11 +96,53 @@ def test_a_run_that_began_in_eager_pytorch_goes_on_there(journal, monkeypatch):
     monkeypatch.setattr("lightning_nas.engine.limits.pytorch_latency", pytorch_latency)
     journal.append({"architecture": FIRST.text, "latency_ms": 7.0})
     for count in (2, 3):
-        checker = LimitChecker(Limits(latency_ms=100), SPACE, TASK)
-        checker.smallest()  # a search does this before it opens the journal
-        checker.store_in(journal)
+        checker = checker_of(journal, latency_ms=100)
         assert [checker.latency(genome) for genome in GENOMES[:count]] == [7, 9, 9][:count]
     assert [record.get("latency_method") for record in journal.read()] == [None, PYTORCH, PYTORCH]
+
+
+LIMITED = {
+    "space": "NatsTopology",
+    "evaluator": "TableLookup",
+    "budget": {"evaluations": 2},
+    "limits": {"latency_ms": 5},
+}
+
+
+@pytest.fixture
+def measured(monkeypatch):
+    """The method of each measurement, which all give 1 ms."""
+    methods = []
+    monkeypatch.setattr(
+        Limits, "measure_latency", lambda self, *_: methods.append(self.latency_method) or 1.0
+    )
+    monkeypatch.setattr("lightning_nas.reports.report.write_report", lambda *_: "")
+    return methods
+
+
+def test_a_continued_run_measures_nothing_again(workspace, measured):
+    fit = "fit", "--config", write_config(workspace, model=LIMITED), "--run_dir", "run"
+    with pytest.raises(SystemExit, match="fastest of the smallest"):
+        run(*fit, "--model.limits.latency_ms", 0.5)
+    assert not (workspace / "run/latencies.jsonl").exists()
+    run(*fit)
+    measured.clear()
+    run(*fit)
+    assert measured == []
+
+
+def test_a_study_that_began_in_eager_pytorch_measures_new_methods_there(workspace, measured):
+    config = write_config(workspace, model=LIMITED, methods={"old": {}, "new": {}}, seeds=1, run_dir="study")
+    with pytest.raises(SystemExit, match="fastest of the smallest"):
+        run("study", "--config", config, "--model.limits.latency_ms", 0.5)
+    run("study", "--config", config, "--only", "old")
+    stored = Journal(workspace / "study/methods/old/latencies.jsonl")
+    format_1 = [{"architecture": each["architecture"], "latency_ms": 1} for each in stored.read()]
+    stored.path.write_text("".join(f"{json.dumps(each)}\n" for each in format_1))
+    for rerun, method in [([], PYTORCH), (["old"], PYTORCH), (["old", "new"], ONNX_RUNTIME)]:
+        measured.clear()
+        run("study", "--config", config, "--rerun", *rerun)
+        assert set(measured) == {method}
 
 
 @pytest.mark.parametrize(

@@ -125,4 +125,4 @@ def test_latency_is_checked_before_paying_and_stored(tmp_path):
 
 def test_an_impossible_latency_is_reported():
     with pytest.raises(UserError, match="fastest of the smallest takes"):
-        new_search(NatsTopology(cells_per_stage=1), RandomSearch(), limits=Limits(latency_ms=1e-4))
+        new_search(NatsTopology(cells_per_stage=1), RandomSearch(), limits=Limits(latency_ms=1e-4)).run()

@@ -154,6 +154,18 @@ def test_candidates_can_train_on_shrunken_images():
     assert max(layer.shapes) == (16, 1, 4, 4)
 
 
+@pytest.mark.parametrize("shape", [(8, 8), (6, 12)])
+def test_images_shrink_to_a_square_by_averaging_whatever_their_shape(shape):
+    """The fitnesses of stored runs depend on it."""
+    images = torch.rand(4, 1, *shape)
+    dataset = TensorDataset(images, torch.arange(4) % 2)
+    evaluator = training(
+        LightningDataModule.from_datasets(dataset, dataset, batch_size=4), Fixed(), image_size=5
+    )
+    shrinking, _ = evaluator.candidates.build(CELL, steps=1).network
+    assert torch.equal(shrinking(images), nn.functional.adaptive_avg_pool2d(images, 5))
+
+
 def test_a_layer_that_flattens_with_view_can_be_trained():
     class Viewing(nn.Module):
         def forward(self, x):

@@ -10,6 +10,7 @@ import torch
 from helpers import write_config
 from processes import slurm_tasks, wait_until
 from pytorch_lightning import Callback, LightningDataModule
+from pytorch_lightning import callbacks as stock
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger
 from torch import nn
@@ -22,6 +23,8 @@ from lightning_nas.storage.retrain_folder import RetrainFolder
 from lightning_nas.training.quiet import quiet_lightning
 from lightning_nas.training.recipe import Recipe
 from lightning_nas.training.retrain import job
+from lightning_nas.training.retrain.callback_checks import UNSUPPORTED
+from lightning_nas.training.retrain.results import result_lines
 
 BATCHES = 5
 
@@ -134,6 +137,45 @@ def test_stock_callbacks_act_and_the_result_gives_the_epochs_trained(retrain, wo
     retrain("out", callbacks=[stopping, ModelCheckpoint("kept", "best", monitor="val_loss")])
     assert json.loads((workspace / "out/result.json").read_text())["epochs"] == 2
     assert (workspace / "kept/best.ckpt").exists()
+
+
+def test_every_stock_callback_is_known_to_act_or_is_refused():
+    acting = (EarlyStopping, stock.Checkpoint, stock.ProgressBar, stock.Timer, stock.WeightAveraging)
+    acting += (
+        stock.DeviceStatsMonitor,
+        stock.LearningRateMonitor,
+        stock.ThroughputMonitor,
+        stock.LambdaCallback,
+    )
+    kinds = {getattr(stock, name) for name in stock.__all__} - {Callback}
+    assert [kind for kind in kinds if not issubclass(kind, (*acting, *UNSUPPORTED))] == []
+
+
+@pytest.mark.parametrize(
+    ("callback", "message"),
+    [
+        (
+            stock.StochasticWeightAveraging(0.1),
+            "StochasticWeightAveraging does not apply.*EMAWeightAveraging",
+        ),
+        (ModelCheckpoint(monitor="accuracy"), "cannot monitor accuracy. Choose from val_accuracy"),
+        (EarlyStopping("val_accuracy"), "Set its mode to max"),
+        (stock.LearningRateMonitor(), "LearningRateMonitor.*no logger"),
+    ],
+)
+def test_a_callback_that_cannot_act_is_refused_by_name(retrain, workspace, callback, message):
+    with pytest.raises(UserError, match=message):
+        retrain("out", callbacks=[callback])
+    assert not (workspace / "out/training.ckpt").exists()
+
+
+def test_averaged_weights_are_the_ones_saved_and_the_latency_names_its_method(retrain, workspace):
+    checkpoint = retrain("out", callbacks=[stock.EMAWeightAveraging()])
+    saved = torch.load("out/model.pt")["weights"]["weight"]
+    assert not torch.allclose(saved, checkpoint["current_model_state"]["network.weight"])
+    result = json.loads((workspace / "out/result.json").read_text())
+    assert result_lines(result)["Latency"] == "1 ms on cpu, by <lambda>"
+    assert "in ONNX Runtime" in result_lines(result | {"latency_method": "onnx_runtime_latency"})["Latency"]
 
 
 def test_slurms_warning_requeues_the_job_and_ends_the_training(retrain, monkeypatch):

@@ -11,15 +11,17 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import TensorBoardLogger
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
 from lightning_nas.engine.stopping import passing_on_ctrl_c
-from lightning_nas.errors import UserError, require_positive
+from lightning_nas.errors import UserError, require_positive, trainer_mistake
 from lightning_nas.spaces import Architecture
 from lightning_nas.storage.retrain_folder import RetrainFolder
 from lightning_nas.training.candidate_factory import CandidateFactory
 from lightning_nas.training.hardware import repeatable_kernels
 from lightning_nas.training.out_of_memory import is_out_of_memory, within_memory
+from lightning_nas.training.retrain.callback_checks import check_callback
 from lightning_nas.training.retrain.callbacks import SaveEachEpoch, TrainingProgress
 from lightning_nas.training.retrain.loaders import RankShard, SeededEpochs
 from lightning_nas.training.retrain.schedule import CPU_SECONDS, FULL_EPOCHS, Schedule, Stopwatch
@@ -38,7 +40,11 @@ class FullTraining:
         self.options = dict(options)
         self.shows_progress = self.options.pop("enable_progress_bar", None) is not False
         # The rehearsal gets none of these.
-        self.observers = {name: self.options.pop(name, None) for name in ("logger", "callbacks", "profiler")}
+        self.observers = {name: self.options.pop(name, None) for name in ("logger", "profiler")}
+        given = self.options.pop("callbacks", None) or []
+        self.callbacks = [given] if isinstance(given, Callback) else given
+        for callback in self.callbacks:
+            check_callback(callback)
         self.micro_batches = 1
         self._started = time.monotonic()
         self._launchers: list[Any] = []
@@ -75,11 +81,9 @@ class FullTraining:
         settings: dict[str, Any] = self.observers | {"max_steps": steps, "default_root_dir": folder.path}
         if settings["logger"] in (None, True):
             settings["logger"] = TensorBoardLogger(folder.path, name="", version="", default_hp_metric=False)
-        given = settings["callbacks"] or []
-        given = [given] if isinstance(given, Callback) else given
-        own_bar = self.shows_progress and not any(isinstance(each, ProgressBar) for each in given)
+        own_bar = self.shows_progress and not any(isinstance(each, ProgressBar) for each in self.callbacks)
         bar = [TrainingProgress()] if own_bar else []
-        settings["callbacks"] = [SaveEachEpoch(folder.checkpoint), *given, *bar]
+        settings["callbacks"] = [SaveEachEpoch(folder.checkpoint), *self.callbacks, *bar]
         for logger in self._new_trainer(**settings).loggers:
             logger.log_hyperparams(dict(hyperparameters))
         trainer = self._fit(steps, folder.sound_checkpoint, **settings)
@@ -120,6 +124,8 @@ class FullTraining:
                 return within_memory(attempt, "The network", self.micro_batches)
             # One rank cannot start again while the others wait for it, so each tries a step alone first.
             return attempt(within_memory(self._try_one_step, "The network", self.micro_batches))
+        except MisconfigurationException as error:
+            raise trainer_mistake(error) from error
         except Exception as error:
             if not is_out_of_memory(error):
                 raise

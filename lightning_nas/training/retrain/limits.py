@@ -8,13 +8,20 @@ from torch import nn
 
 from lightning_nas.engine.limits import Limits
 from lightning_nas.errors import require
-from lightning_nas.export.latency import ONNX_RUNTIME, PYTORCH, NotExportable, pytorch_latency
+from lightning_nas.export.latency import (
+    DEVICE,
+    FUNCTION,
+    PYTORCH,
+    NotExportable,
+    all_from_onnx_runtime,
+    asks_for_onnx_runtime,
+    pytorch_latency,
+)
 from lightning_nas.networks.size import measure_size
 from lightning_nas.storage.run_folder import RunFolder, read_manifest
 from lightning_nas.task import Task
 from lightning_nas.training.retrain.results import MEASURES
 
-DEVICE, FUNCTION = "model.limits.latency_device", "model.limits.latency_function"
 LATENCY_SETTINGS = ("model.space", DEVICE, FUNCTION)
 
 
@@ -24,9 +31,13 @@ def measure_limits(
     """As the search measures them, without the preprocessing. An `earlier` latency is not retaken."""
     params, flops = measure_size(network, task)
     measured = {"params": params, "flops": flops} | _latency(network, task, limits, earlier)
-    bounds = {name: bound for name in MEASURES if (bound := getattr(limits, name))}
-    broken = [name for name, bound in bounds.items() if measured[name] > bound]
-    return measured | {"limits": bounds, "broken_limits": broken}
+    return against_limits(measured, limits)
+
+
+def against_limits(measures: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
+    """The measures, with the limits and the names of those that they break."""
+    broken = [name for name, bound in limits.bounds.items() if measures.get(name, 0) > bound]
+    return {**measures, "limits": limits.bounds, "broken_limits": broken}
 
 
 def latency_method(limits: Limits) -> dict[str, Any]:
@@ -51,21 +62,26 @@ def _latency(network: nn.Module, task: Task, limits: Limits, earlier: Mapping[st
     return how | {"latency_ms": eager.measure_latency(network, task), "latency_method": PYTORCH}
 
 
+def shares_latencies(search: RunFolder, task: Task, settings: Mapping[str, Any]) -> bool:
+    """Whether the search measures the same networks in the same way."""
+    manifest = read_manifest(search.manifest)
+    searched = {
+        name: value for name, value in manifest.get("config", {}).items() if name.startswith(LATENCY_SETTINGS)
+    }
+    return (
+        bool(searched)
+        and all(settings.get(name, value) == value for name, value in searched.items())
+        and Task(**manifest["task"]) == task
+        and (not asks_for_onnx_runtime(settings) or all_from_onnx_runtime(search.latencies.read()))
+    )
+
+
 def searched_latency(
     search: RunFolder, architecture: str, task: Task, settings: Mapping[str, Any]
 ) -> float | None:
     """The search's measurement of this very network. Another could put its winner just over the limit."""
-    manifest = read_manifest(search.manifest)
-    searched = {name: value for name, value in manifest.get("config", {}).items() if name in settings}
-    same = all(
-        value == settings[name] for name, value in searched.items() if name.startswith(LATENCY_SETTINGS)
-    )
-    if not (searched and same and Task(**manifest["task"]) == task):
-        return None
-    record = {each["architecture"]: each for each in search.latencies.read()}.get(architecture, {})
-    in_onnx_runtime = not settings.get(FUNCTION) and settings.get(DEVICE, "cpu").startswith("cpu")
-    comparable = not in_onnx_runtime or record.get("latency_method") == ONNX_RUNTIME
-    return record.get("latency_ms") if comparable else None
+    records = search.latencies.read() if shares_latencies(search, task, settings) else []
+    return {record["architecture"]: record["latency_ms"] for record in records}.get(architecture)
 
 
 def require_within_limits(measured: Mapping[str, Any], network: str, remedy: str) -> None:

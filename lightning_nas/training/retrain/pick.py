@@ -2,36 +2,29 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from lightning_nas.engine.limits import LimitChecker, Limits
-from lightning_nas.problem import Cost
+from lightning_nas.engine.limits import LimitChecker
 from lightning_nas.spaces import Architecture
-from lightning_nas.storage.run_folder import RunFolder, read_manifest
-from lightning_nas.task import Task
-from lightning_nas.training.retrain.limits import LATENCY_SETTINGS, require_within_limits
-
-
-def bounds_of(limits: Limits) -> dict[str, float]:
-    return {name: bound for name in get_args(Cost) if (bound := getattr(limits, name))}
+from lightning_nas.storage.run_folder import RunFolder
+from lightning_nas.training.retrain.limits import against_limits, require_within_limits, shares_latencies
 
 
 def first_within_limits(
     candidates: list[Architecture], checker: LimitChecker, search: RunFolder, settings: Mapping[str, Any]
 ) -> Architecture:
     """Or a `UserError` that names the smallest. The checker has the space and task that will be trained."""
-    bounds, refused = bounds_of(checker.limits), []
-    if _shares_latencies(search, checker, settings):
+    bounds, refused = checker.limits.bounds, []
+    if shares_latencies(search, checker.task, settings):
         checker.store_in(search.latencies)  # so that the same command picks the same network again
     with closing(search.latencies):
         for architecture in candidates:
-            measures = _measures(architecture, checker, bounds)
-            if not (broken := _broken(measures, bounds)):
+            measured = _measure(architecture, checker)
+            if not (broken := measured["broken_limits"]):
                 return architecture
-            excess = max(measures[name] / bounds[name] for name in broken)
-            refused.append((excess, architecture, measures | {"limits": bounds, "broken_limits": broken}))
+            refused.append((max(measured[name] / bounds[name] for name in broken), architecture, measured))
     _, smallest, measured = min(refused, key=lambda each: each[0])
     require_within_limits(
         measured,
@@ -41,32 +34,11 @@ def first_within_limits(
     return smallest
 
 
-def _measures(
-    architecture: Architecture, checker: LimitChecker, bounds: Mapping[str, float]
-) -> dict[str, Any]:
+def _measure(architecture: Architecture, checker: LimitChecker) -> dict[str, Any]:
     """Latency takes time to measure, so a network that is too large goes without."""
-    genomes = np.array([architecture.genes])
+    genomes, limits = np.array([architecture.genes]), checker.limits
     [(params, flops)] = checker.space.sizes(genomes, checker.task).tolist()
-    measures = {"params": params, "flops": flops}
-    if "latency_ms" in bounds and not _broken(measures, bounds):
-        measures["latency_ms"] = checker.latency(genomes[0])
-    return measures
-
-
-def _broken(measures: Mapping[str, float], bounds: Mapping[str, float]) -> list[str]:
-    return [name for name, value in measures.items() if value > bounds.get(name, np.inf)]
-
-
-def _shares_latencies(search: RunFolder, checker: LimitChecker, settings: Mapping[str, Any]) -> bool:
-    """Whether the search measures the same networks in the same way."""
-    manifest = read_manifest(search.manifest)
-    searched = {
-        name: value for name, value in manifest["config"].items() if name.startswith(LATENCY_SETTINGS)
-    }
-    methods = {record.get("latency_method") for record in search.latencies.read()}
-    return (
-        bool(searched)
-        and all(settings.get(name, value) == value for name, value in searched.items())
-        and Task(**manifest["task"]) == checker.task
-        and methods <= {checker.limits.latency_method}
-    )
+    sizes = against_limits({"params": params, "flops": flops}, limits)
+    if sizes["broken_limits"] or not limits.latency_ms:
+        return sizes
+    return against_limits(sizes | {"latency_ms": checker.latency(genomes[0])}, limits)

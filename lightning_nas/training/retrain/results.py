@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lightning_nas.export.classifier import Classifier
+from lightning_nas.export.latency import ONNX_RUNTIME, PYTORCH
 from lightning_nas.networks.probing import in_layout
 
 MOST_CLASSES_SHOWN = 20
@@ -15,6 +16,7 @@ MEASURES = {
     "flops": ("Work", "{:,.0f} FLOPs"),
     "latency_ms": ("Latency", "{:.3g} ms"),
 }
+METHODS = {ONNX_RUNTIME: "in ONNX Runtime", PYTORCH: "in eager PyTorch"}
 
 
 @torch.no_grad()
@@ -52,7 +54,8 @@ def result_lines(result: Mapping[str, Any]) -> dict[str, str]:
     for name, (label, form) in MEASURES.items():
         lines[label] = form.format(result[name])
         if name == "latency_ms":
-            lines[label] += f" on {result['latency_device']}"
+            method = result["latency_method"]
+            lines[label] += f" on {result['latency_device']}, {METHODS.get(method, f'by {method}')}"
         if name in result["limits"]:
             lines[label] += f", within the limit of {form.format(result['limits'][name])}"
     return lines
