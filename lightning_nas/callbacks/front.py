@@ -5,8 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 from pytorch_lightning import Trainer
-from pytorch_lightning.loggers import TensorBoardLogger
 
+from lightning_nas.callbacks.tensorboard import tensorboards
 from lightning_nas.engine.front import front_of
 from lightning_nas.engine.loop import SearchCallback
 from lightning_nas.engine.search import Search
@@ -28,7 +28,7 @@ class Front(SearchCallback):
 
     def on_search_start(self, trainer: Trainer, search: Search) -> None:
         self.folder.front.unlink(missing_ok=True)  # a kill must not leave an outdated front behind
-        self.boards = [each.experiment for each in trainer.loggers if isinstance(each, TensorBoardLogger)]
+        self.boards = [each.experiment for each in tensorboards(trainer)]
         self.drawn_at = search.elapsed
 
     def on_generation_end(self, search: Search, trials: list[Trial]) -> None:
@@ -38,7 +38,7 @@ class Front(SearchCallback):
     def on_search_end(self, search: Search, winner: Trial | None) -> None:
         module = search.module
         if front := search_front(search):
-            members = [module.describe(trial) | dict(trial.measures) for trial in front]
+            members = [module.describe(trial) for trial in front]
             write_manifest(self.folder.front, {"minimize": module.minimize, "front": members})
             self._draw(search)
             for board in self.boards:
@@ -62,11 +62,8 @@ def _picture(search: Search, winner: Trial) -> np.ndarray:
     from lightning_nas.reports.records import front_records
     from lightning_nas.studies.rows import labelled, trial_rows
 
-    trials, facts, name = (
-        sorted(search.trials.values()),
-        search.module.facts(),
-        type(search.searcher).__name__,
-    )
+    trials, facts = sorted(search.trials.values()), search.module.facts()
+    name = type(search.searcher).__name__
     rows = trial_rows(trials, [trials.index(winner)] * len(trials), facts, truth=None)
     [measure] = full_fitness_measures([Method(name, 0, facts, labelled(rows, name, search.problem.seed))])
     with house_style():

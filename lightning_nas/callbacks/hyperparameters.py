@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 from pytorch_lightning import Trainer
-from pytorch_lightning.loggers import TensorBoardLogger
 
+from lightning_nas.callbacks.tensorboard import tensorboards
 from lightning_nas.engine.loop import SearchCallback
 from lightning_nas.engine.search import Search
 from lightning_nas.engine.trials import Trial
@@ -26,7 +26,7 @@ class Hyperparameters(SearchCallback):
     """None if the search was built in Python."""
 
     def on_search_start(self, trainer: Trainer, search: Search) -> None:
-        self.boards = [logger for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
+        self.boards = tensorboards(trainer)
         self.others = [logger for logger in trainer.loggers if logger not in self.boards]
         self.unsent = list(search.trials.values())
         self.sent_at = search.elapsed

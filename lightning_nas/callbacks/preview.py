@@ -2,8 +2,8 @@
 
 import numpy as np
 from pytorch_lightning import Trainer
-from pytorch_lightning.loggers import TensorBoardLogger
 
+from lightning_nas.callbacks.tensorboard import tensorboards
 from lightning_nas.engine.loop import SearchCallback
 from lightning_nas.engine.search import Search
 from lightning_nas.storage.files import replacing
@@ -27,6 +27,6 @@ class Preview(SearchCallback):
         sheet = draw_samples(data)
         with replacing(self.folder.samples) as scratch:
             sheet.save(scratch, "png", compress_level=1)
-        for logger in trainer.loggers:
-            if isinstance(logger, TensorBoardLogger) and not search.trials:
+        if not search.trials:
+            for logger in tensorboards(trainer):
                 logger.experiment.add_image("data/samples", np.asarray(sheet), 0, dataformats="HWC")

@@ -13,12 +13,16 @@ FEWEST_FORECASTS, POOLED_FORECASTS = 5, 20
 DRAWING_SECONDS = 10
 
 
+def tensorboards(trainer: Trainer) -> list[TensorBoardLogger]:
+    return [logger for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
+
+
 class Charts(SearchCallback):
     """Logs against the number of evaluations, and in TensorBoard also against cost in seconds."""
 
     def on_search_start(self, trainer: Trainer, search: Search) -> None:
         self.loggers = trainer.loggers
-        self.boards = [logger.experiment for logger in self.loggers if isinstance(logger, TensorBoardLogger)]
+        self.boards = [logger.experiment for logger in tensorboards(trainer)]
         self.group = search.module.evaluator.fitness_name.replace(" ", "_")
         self.forecasts: list[tuple[float, float]] = []
         self.drawn: Trial | None = None

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from lightning_fabric.utilities.cloud_io import get_filesystem
 from pytorch_lightning import Trainer
-from pytorch_lightning.loggers import TensorBoardLogger
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from lightning_nas.callbacks.hyperparameters import named_measures
+from lightning_nas.callbacks.tensorboard import tensorboards
 from lightning_nas.engine.loop import SearchCallback
 from lightning_nas.engine.search import Search
 from lightning_nas.engine.trials import Trial
@@ -24,7 +24,7 @@ class TrialRuns(SearchCallback):
     """A trial without a run has its loss curve in the search's own run, as `loss/trial_INDEX`."""
 
     def on_search_start(self, trainer: Trainer, search: Search) -> None:
-        self.boards = [logger for logger in trainer.loggers if isinstance(logger, TensorBoardLogger)]
+        self.boards = tensorboards(trainer)
         for trial in search.trials.values():  # a kill may have come between the journal and the run
             if trial.index < FIRST_TRIALS:
                 self._write_run(trial)

@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 from contextlib import suppress
+from enum import Enum
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -19,6 +20,8 @@ def coerce(value: Any, hint: Any, key: str) -> Any:
         with suppress(ValueError):
             if (number := float(value)).is_integer() and abs(number) < 2**53:
                 return int(number)
+    if hint is str and isinstance(value, Enum):  # as the default of Timer's interval, which YAML cannot write
+        return value.value
     if not isinstance(value, str):
         return value
     require(

@@ -24,7 +24,7 @@ PART = rf"^\S*\b(?:{'|'.join(KINDS)}): "
 """Matches a key that takes a class."""
 NOISE = re.compile(
     r"Does not validate|Subtypes:|Errors:|Given value|Problem with given class_path '[\w.]+':$"
-    r"|Expected a (<class 'NoneType'>|path but)"
+    r"|Expected a (<class 'NoneType'>|<class 'list'>$|path but)"
 )
 KEY = re.compile(r'Parser key "([^"]+)":')
 TYPES = {"int": "a whole number", "float": "a number", "bool": "true or false", "str": "text"}

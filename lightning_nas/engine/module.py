@@ -96,8 +96,8 @@ class SearchModule(LightningModule):
         self.truth = open_table(self.report_table, self.space) if self.report_table else table
         # Sizes are those of the networks that `retrain` would build, so `data` comes before the table.
         self.sized_task = task_of(data) if data is not None else table.task if table else Task()
-        self.task, self.knows_sizes = self.sized_task or Task(), self.sized_task is not None
-        """Without sizes, `task` only serves to tell larger networks from smaller ones."""
+        """None if the images' shape is unknown. `task` then only tells larger networks from smaller ones."""
+        self.task = self.sized_task or Task()
         if table:
             self._check_table(table)
 
@@ -115,7 +115,7 @@ class SearchModule(LightningModule):
             "budget.seconds counts training time, which this table lacks. Give budget.evaluations instead.",
         )
         require(
-            self.knows_sizes or not self.needs_sizes,
+            self.sized_task or not self.needs_sizes,
             f"model.{'minimize' if self.minimize else 'limits'} needs the image shape and the number of "
             f"classes of {table.dataset}, which its table does not give. Name the images, as in "
             "`--data ImageFolder --data.root FOLDER`.",
@@ -180,7 +180,7 @@ class SearchModule(LightningModule):
             "simulated_cost": self.evaluator.table is not None,
             "epochs": self.evaluator.schedules[-1],
             "noisy": self.evaluator.noisy,
-            "knows_sizes": self.knows_sizes,
+            "knows_sizes": self.sized_task is not None,
             "minimize": self.minimize,
             "budget": vars(self.budget),
         }

@@ -86,6 +86,13 @@ def test_what_is_not_clear_yaml_is_named(tmp_path, text, message):
         read_config(tmp_path / "c.yaml")
 
 
+def test_a_timer_is_saved_in_the_config_and_read_back(workspace):
+    model = "--model.space", "NatsTopology", "--model.evaluator", "TableLookup", "--model.budget.evaluations"
+    run("fit", *model, 1, "--run_dir", "run", "--trainer.callbacks", "Timer")
+    run("fit", "--config", "run/config.yaml", "--run_dir", "run", "--model.budget.evaluations", 2)
+    assert len(journal(workspace / "run")) == 2
+
+
 def test_ambiguous_values_are_named(understood):
     assert "0:15:00 or 15:00:00" in understood(CLEAN.replace("'0:15:00'", "15:00"))
     assert "model.budget.evaluations" in understood(CLEAN.replace("400000", "4.5"))

@@ -87,7 +87,7 @@ def test_values_that_change_nothing_are_accepted():
         {"precision": "64-true"},
         {"plugins": [TorchSyncBatchNorm()]},
     ],
-    ids=str,
+    ids=lambda flags: next(iter(flags)),
 )
 def test_values_that_cannot_take_effect_are_refused(flags):
     with pytest.raises(UserError, match=f"trainer.{next(iter(flags))}"):
