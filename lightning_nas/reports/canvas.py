@@ -80,11 +80,6 @@ def look(method: Method) -> dict[str, Any]:
     }
 
 
-def staggered(order: int, count: int) -> tuple[float, float]:
-    """Where a line's markers go, so that lines that coincide can still be told apart."""
-    return 0.02 + 0.16 * order / count, 0.16
-
-
 def wrapped(text: str, width: int = 36) -> str:
     return textwrap.fill(printable(text), width, max_lines=4, placeholder="...")
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lightning_nas.reports.canvas import HEIGHT, INK, Picture, finish, look, new_axes, staggered, wrapped
-from lightning_nas.reports.figures import padded, worthwhile_floor
+from lightning_nas.reports.canvas import HEIGHT, INK, Picture, finish, look, new_axes, wrapped
+from lightning_nas.reports.figures import padded, staggered, worthwhile_floor
 from lightning_nas.reports.measures import Measure
 from lightning_nas.reports.methods import Method
 from lightning_nas.reports.statistics import Floats
@@ -19,9 +19,8 @@ def histograms_figure(measure: Measure) -> Picture | None:
     low, high = _span(samples)
     bins = int(np.clip(2 * np.sqrt(min(map(len, samples.values()))), 10, MOST_BINS))
     edges = np.linspace(low, high, bins + 1)
-    axes = new_axes(
-        f"Distribution over {measure.subject}", measure.label, "", max(HEIGHT, 0.45 * len(samples))
-    )
+    height = max(HEIGHT, 0.45 * len(samples))
+    axes = new_axes(f"Distribution over {measure.subject}", measure.label, "", height)
     for row, (method, values) in enumerate(samples.items()):
         counts = np.histogram(values, edges)[0]
         heights = 0.85 * counts / max(counts.max(), 1)
@@ -41,9 +40,8 @@ def ecdf_figure(measure: Measure, methods: list[Method], suffix: str) -> Picture
     if not (samples := _samples(measure, methods)):
         return None
     x = np.linspace(*_span(samples), ECDF_POINTS)
-    axes = new_axes(
-        f"Cumulative distribution over {measure.subject}", measure.label, "Share of trials at or below"
-    )
+    title = f"Cumulative distribution over {measure.subject}"
+    axes = new_axes(title, measure.label, "Share of trials at or below")
     legend = []
     for order, (method, values) in enumerate(samples.items()):
         shares = np.searchsorted(values, x, side="right") / len(values)

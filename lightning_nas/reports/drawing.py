@@ -20,7 +20,8 @@ def draw_cell(space: Space, architecture: Architecture) -> Image.Image:
     """Data flows downwards, through a row for each depth."""
     graphs = space.graphs(np.array([architecture.genes]))
     labels = graphs.labels[0]
-    rows, paths = _layers(graphs.adjacency[0], np.flatnonzero(labels != ABSENT).tolist())
+    vertices = np.flatnonzero(labels != ABSENT).tolist()
+    rows, paths = _layers(graphs.adjacency[0], vertices)
     widths = [[GRID[0] if isinstance(stop, int) else LANE for stop in row] for row in rows]
     width = max(map(sum, widths))
     centres = {
@@ -35,7 +36,7 @@ def draw_cell(space: Space, architecture: Architecture) -> Image.Image:
         points = [centres[stop] + side for stop in path for side in (-down, down)][1:-1]
         _arrow(canvas, points)
     names = ("input", "output", *space.operations)
-    for vertex in np.flatnonzero(labels != ABSENT).tolist():
+    for vertex in vertices:
         centre, label = centres[vertex], labels[vertex]
         corners = [*(centre - BOX / 2), *(centre + BOX / 2)]
         canvas.rounded_rectangle(corners, 16, COLOURS[label % len(COLOURS)], INK, 3)
@@ -48,12 +49,10 @@ def _layers(adjacency: np.ndarray, vertices: list[int]) -> tuple[list[list[objec
     """The stops in each row, and each edge's stops. An edge holds a place in every row that it crosses."""
     depths: dict[int, int] = {}
     for vertex in vertices:
-        depths[vertex] = max(
-            (depths[source] + 1 for source in np.flatnonzero(adjacency[:, vertex]).tolist()), default=0
-        )
-    rows: list[list[object]] = [
-        [v for v in vertices if depths[v] == d] for d in range(max(depths.values()) + 1)
-    ]
+        sources = np.flatnonzero(adjacency[:, vertex]).tolist()
+        depths[vertex] = max((depths[source] + 1 for source in sources), default=0)
+    deepest = max(depths.values())
+    rows: list[list[object]] = [[v for v in vertices if depths[v] == row] for row in range(deepest + 1)]
     paths: list[list[object]] = []
     for source, target in np.argwhere(adjacency).tolist():
         crossed = range(depths[source] + 1, depths[target])

@@ -6,17 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from lightning_nas.reports.canvas import (
-    COLOURS,
-    GREY,
-    INK,
-    Picture,
-    finish,
-    log_ticks,
-    look,
-    new_axes,
-    staggered,
-)
+from lightning_nas.reports.canvas import COLOURS, GREY, INK, Picture, finish, log_ticks, look, new_axes
 from lightning_nas.reports.measures import Curve, Measure, fitness_measure
 from lightning_nas.reports.methods import Axis, Method
 from lightning_nas.reports.statistics import Floats
@@ -33,7 +23,7 @@ def curves_figure(measure: Measure, methods: list[Method], axis: Axis, suffix: s
         return None
     x_label, unit = _spending(axis, curves)
     axes = new_axes(f"{measure.heading} of {measure.subject}", x_label, measure.label)
-    mixed_costs = axis == "seconds" and len({method.facts["simulated_cost"] for method in curves}) > 1
+    mixed_costs = axis == "seconds" and len({method.simulated_cost for method in curves}) > 1
     legend, shade = [], float(np.clip(0.6 / len(curves), 0.06, 0.15))  # many bands add up to mud
     for order, (method, (budgets, mean, margin)) in enumerate(curves.items()):
         style, x = look(method), budgets / unit
@@ -42,7 +32,7 @@ def curves_figure(measure: Measure, methods: list[Method], axis: Axis, suffix: s
             style["drawstyle"] = "steps-post"
         marks = staggered(order, len(curves)) if np.isfinite(mean).sum() > 10 else None
         (line,) = axes.plot(x, mean, markevery=marks, **style)
-        measured = " (measured)" if mixed_costs and not method.facts["simulated_cost"] else ""
+        measured = " (measured)" if mixed_costs and not method.simulated_cost else ""
         legend.append((line, method.name + measured))
     _frame_budgets(axes, axis, [curve.budgets[np.isfinite(curve.mean)] / unit for curve in curves.values()])
     _frame_values(axes, curves.values(), measure.is_regret)
@@ -72,15 +62,8 @@ def trials_figure(method: Method, axis: Axis) -> Picture | None:
         if rows.any():
             legend.append((axes.plot(x[rows], heights[rows], **style)[0], label))
     if len(best.known(method)):
-        (line,) = axes.plot(
-            x,
-            best.values[method],
-            "*-",
-            drawstyle="steps-post",
-            color=COLOURS[1],
-            markersize=11,
-            markevery=[-1],
-        )
+        star = {"color": COLOURS[1], "markersize": 11, "markevery": [-1]}
+        (line,) = axes.step(x, best.values[method], "*-", where="post", **star)
         legend.append((line, "Best so far"))
     if len(known):
         axes.set_ylim(padded(low, known.max(), 0.08))
@@ -104,12 +87,17 @@ def padded(low: float, high: float, share: float = 0.05) -> tuple[float, float]:
     return low - margin, high + margin
 
 
+def staggered(order: int, count: int) -> tuple[float, float]:
+    """Where a line's markers go, so that lines that coincide can still be told apart."""
+    return 0.02 + 0.16 * order / count, 0.16
+
+
 def _spending(axis: Axis, methods: Collection[Method]) -> tuple[str, float]:
     """The axis's label, and its unit."""
     if axis == "evaluations":
         return "Evaluations", 1
     name, unit = ("hours", 3600) if min(method.reach[axis] for method in methods) > 7200 else ("seconds", 1)
-    simulated = [method.facts["simulated_cost"] for method in methods]
+    simulated = [method.simulated_cost for method in methods]
     if all(simulated):
         return f"Simulated training time ({name})", unit
     if any(simulated):

@@ -1,7 +1,5 @@
 """Quality against parameters, FLOPs or latency, with the front marked."""
 
-from typing import Any
-
 import numpy as np
 
 from lightning_nas.reports.canvas import GREY, INK, Picture, finish, log_ticks, look, new_axes, short_number
@@ -14,13 +12,7 @@ AXES = {
     "flops": ("work", "FLOPs"),
     "latency_ms": ("latency", "Latency (ms)"),
 }
-RING: dict[str, Any] = {
-    "linestyle": "",
-    "fillstyle": "none",
-    "markersize": 8,
-    "markeredgewidth": 1.5,
-    "zorder": 4,
-}
+RING = {"linestyle": "", "fillstyle": "none", "markersize": 8, "markeredgewidth": 1.5, "zorder": 4}
 
 
 def front_figure(measure: Measure, front: list[Record], cost: str) -> Picture | None:
@@ -35,9 +27,7 @@ def front_figure(measure: Measure, front: list[Record], cost: str) -> Picture | 
     dot = 4.5 if len(costs) < 500 else 2.5
     (cloud,) = axes.plot(costs, values, "o", color=GREY, markersize=dot, markeredgewidth=0)
     x, y = np.array([(record[cost], record["value"]) for record in front]).T
-    (line,) = axes.plot(
-        x, y, "o-", drawstyle="steps-post", color=INK, linewidth=1.1, markersize=3.5, zorder=3
-    )
+    (line,) = axes.step(x, y, "o-", where="post", color=INK, linewidth=1.1, markersize=3.5, zorder=3)
     legend = [(cloud, "Evaluated"), (line, "Front")]
     must_show = [y[0] if all(method.minimize for method in measure.values) else y[len(y) // 4]]
     for method, own in measure.values.items():

@@ -11,6 +11,7 @@ from lightning_nas.reports.methods import Axis, Method
 from lightning_nas.reports.statistics import Estimate, Floats, estimate
 
 ACCURACIES = {"val_accuracy": "validation accuracy", "test_accuracy": "test accuracy"}
+WINNER = "the architecture returned"
 CURVE_POINTS = 500
 
 
@@ -87,7 +88,10 @@ def find_measures(methods: list[Method]) -> Measures:
         for column in ACCURACIES
         if any(np.isfinite(method.column(f"trial_{column}")).any() for method in methods)
     ]
-    return _by_table(methods, columns) if columns else _by_fitness(methods)
+    if columns:
+        return _by_table(methods, columns)
+    verdicts = _each_fitness(methods, WINNER, lambda method: method.column("best_fitness"))
+    return Measures(verdicts, [], [], full_fitness_measures(methods))
 
 
 def _by_table(methods: list[Method], columns: list[str]) -> Measures:
@@ -102,13 +106,12 @@ def _by_table(methods: list[Method], columns: list[str]) -> Measures:
 
     any_by_score = not all(method.by_accuracy for method in methods)
     regrets = {method: method.column("regret") for method in methods}
-    returned = "the architecture returned"
     return Measures(
         [
             *_gaps(methods),
-            Measure("regret", f"regret in {ACCURACIES[columns[0]]}", "points", returned, regrets),
+            Measure("regret", f"regret in {ACCURACIES[columns[0]]}", "points", WINNER, regrets),
         ],
-        [accuracy(column, "best", returned) for column in columns],
+        [accuracy(column, "best", WINNER) for column in columns],
         [oracle(column) for column in columns if any_by_score],
         [accuracy(columns[0], "trial", "all paid trials")],
     )
@@ -124,13 +127,6 @@ def _gaps(methods: list[Method]) -> list[Measure]:
         Measure(f"gap-{cost}", "gap to the true front", "points", f"accuracy against {cost}", values)
         for cost, values in gaps.items()
     ]
-
-
-def _by_fitness(methods: list[Method]) -> Measures:
-    returned = _each_fitness(
-        methods, "the architecture returned", lambda method: method.column("best_fitness")
-    )
-    return Measures(returned, [], [], full_fitness_measures(methods))
 
 
 def full_fitness_measures(methods: list[Method]) -> list[Measure]:

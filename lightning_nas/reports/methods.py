@@ -20,6 +20,7 @@ class Method:
         self.by_accuracy = self.fitness_name.endswith("accuracy")
         self.searched_on_test = self.fitness_name == "test accuracy"
         self.minimize: str | None = facts.get("minimize")
+        self.simulated_cost: bool = facts["simulated_cost"]
         self.rows = rows.sort_by("seed")  # stable, so each seed's trials stay in order
         self.seeds, starts = np.unique(self.rows["seed"].to_numpy(), return_index=True)
         bounds = [*starts.tolist(), len(rows)]
@@ -79,8 +80,7 @@ def split_methods(trials: pa.Table, facts: dict[str, dict[str, Any]]) -> list[Me
 def common_budget(first: Method, second: Method) -> tuple[Axis, float]:
     """The most that both were allowed: in seconds if that limited either, and their seconds are alike."""
     timed = _limited_by_seconds(first) or _limited_by_seconds(second)
-    alike = first.facts["simulated_cost"] == second.facts["simulated_cost"]
-    axis: Axis = "seconds" if timed and alike else "evaluations"
+    axis: Axis = "seconds" if timed and first.simulated_cost == second.simulated_cost else "evaluations"
     return axis, min(first.reach[axis], second.reach[axis])
 
 

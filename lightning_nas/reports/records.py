@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
+from scipy.stats import ks_2samp
 
 from lightning_nas.reports.measures import Measure
 from lightning_nas.reports.methods import Method, common_budget
-from lightning_nas.reports.statistics import Floats, estimate, holm, kolmogorov_smirnov, mann_whitney
+from lightning_nas.reports.statistics import Floats, estimate, holm, mann_whitney
 from lightning_nas.searchers.winner import front, ranking
 
 Record = dict[str, Any]
@@ -73,10 +74,10 @@ def seed_tests(measure: Measure) -> list[Record]:
 
 def distribution_tests(measure: Measure) -> list[Record]:
     records = []
-    samples = {method: np.sort(known) for method in measure.values if len(known := measure.known(method)) > 1}
+    samples = {method: known for method in measure.values if len(known := measure.known(method)) > 1}
     for pair in combinations(samples, 2):
         first, second = (samples[method] for method in pair)
-        statistic, p = kolmogorov_smirnov(first, second)
+        statistic, p = ks_2samp(first, second, method="asymp")
         counts = {"trials": len(first), "other_trials": len(second)}
         records.append(_record(*pair, measure=measure.label, **counts, statistic=statistic, p=p))
     return records

@@ -63,9 +63,7 @@ class Report:
 
     def add_run(self, method: Method, cell: Image.Image | None) -> None:
         self.headlines = [sheets.winner_sheet(method)]
-        self._show(
-            "Result", *self.headlines, None if cell is None else picture("winner", "The winning cell", cell)
-        )
+        self._show("Result", *self.headlines, picture("winner", "The winning cell", cell) if cell else None)
         if method.minimize:  # as the search saw it, so that it is the front from which `retrain` picks
             [fitness] = full_fitness_measures([method])
             self.headlines += self._add_front("Front", fitness, method.minimize)
@@ -77,11 +75,8 @@ class Report:
                 self._show("By the table", curves_figure(measure, [method], "evaluations"))
 
     def add_images(self, facts: dict[str, str], samples: bytes) -> None:
-        rows = [{"": label, " ": text} for label, text in facts.items()]
         caption = "Training images of each class, as the model gets them"
-        self._show(
-            "Images", Sheet("", rows, words=("", " ")), Picture("samples.png", caption, samples, wide=True)
-        )
+        self._show("Images", sheets.facts_sheet(facts), Picture("samples.png", caption, samples, wide=True))
 
     def add_study(self) -> None:
         tables = {m: sheets.results_sheet(m, rows, self.checkpoints) for m, rows in self.results.items()}
@@ -124,9 +119,6 @@ class Report:
         """Returns its sheet, if there is a front."""
         front = self._keep("front", records.front_records(measure, cost))
         sheet = sheets.front_sheet(measure, front)
-        if cost == "latency_ms":
-            for row, record in zip(sheet.rows, front, strict=True):
-                row["Latency (ms)"] = f"{record[cost]:.3g}"
         self._show(heading, front_figure(measure, front, cost), sheet)
         return [sheet] if front else []
 

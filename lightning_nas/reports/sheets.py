@@ -1,7 +1,6 @@
 """A report's numbers, rounded and laid out for people."""
 
 import math
-from collections.abc import Iterable
 from textwrap import indent
 from typing import NamedTuple
 
@@ -34,7 +33,9 @@ def results_sheet(measure: Measure, records: list[Record], budgets: list[int]) -
     for record in records:
         cell = _estimate_text(measure, record["mean"], record["high"] - record["mean"])
         rows[record["method"]][headings[record["evaluations"]]] = cell
-    return Sheet(f"{measure.title}, by evaluations", list(rows.values()), _interval_note(measure.values))
+    several = any(len(method.seeds) > 1 for method in measure.values)
+    note = "Mean across seeds ± half its 95% interval." if several else ""
+    return Sheet(f"{measure.title}, by evaluations", list(rows.values()), note)
 
 
 def endings_sheet(methods: list[Method], accuracies: list[Measure]) -> Sheet:
@@ -112,12 +113,16 @@ def winner_sheet(method: Method) -> Sheet:
         facts["Fitness"] = f"{fitness_text(end['best_fitness'], method.fitness_name)} {method.fitness_name}"
         facts |= {heading: text for heading, text in _table_cells(trial).items() if text != UNKNOWN}
         if end["regret"] is not None:
-            facts["Regret"] = f"{end['regret']:.2f} points below the table's best"
+            facts["Regret"] = f"{end['regret']:.2f} points below the table's best allowed architecture"
         if math.isfinite(trial["params"]):
             facts["Size"] = f"{trial['params'] / 1e6:.3f} M parameters, {trial['flops'] / 1e6:.1f} M FLOPs"
     short = int((~method.is_full).sum())
     facts["Evaluations"] = f"{len(method.rows):,}" + (f", {short:,} of them short" if short else "")
     facts["Cost"] = _cost_text(method)
+    return facts_sheet(facts)
+
+
+def facts_sheet(facts: dict[str, str]) -> Sheet:
     return Sheet("", [{"": label, " ": text} for label, text in facts.items()], words=("", " "))
 
 
@@ -144,6 +149,7 @@ def front_sheet(measure: Measure, records: list[Record]) -> Sheet:
             "Parameters": f"{record['params']:,}",
             "FLOPs": f"{record['flops'] / 1e6:,.1f} M",
             measure.label: _estimate_text(measure, record["value"]),
+            **({"Latency (ms)": f"{record['latency_ms']:.3g}"} if "latency_ms" in record else {}),
         }
         for record in records
     ]
@@ -177,11 +183,6 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def _interval_note(methods: Iterable[Method]) -> str:
-    several = any(len(method.seeds) > 1 for method in methods)
-    return "Mean across seeds ± half its 95% interval." if several else ""
-
-
 def _estimate_text(measure: Measure, mean: float, margin: float = math.nan) -> str:
     if math.isnan(mean):
         return UNKNOWN
@@ -195,7 +196,7 @@ def _p_text(p: float) -> str:
 
 def _cost_text(method: Method) -> str:
     seconds = method.spent["seconds"][method.last_rows].mean()
-    kind = "simulated" if method.facts["simulated_cost"] else "measured"
+    kind = "simulated" if method.simulated_cost else "measured"
     return f"{duration_text(seconds)} {kind}" if seconds else UNKNOWN
 
 

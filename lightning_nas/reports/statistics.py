@@ -38,8 +38,3 @@ def holm(p_values: list[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
     return adjusted.clip(max=1).tolist()
-
-
-def kolmogorov_smirnov(first: Floats, second: Floats) -> tuple[float, float]:
-    result = stats.ks_2samp(first, second, method="asymp")
-    return float(result.statistic), float(result.pvalue)

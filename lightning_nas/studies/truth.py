@@ -81,7 +81,7 @@ class Truth:
 
     @cached_property
     def _keys(self) -> list[str]:
-        return list(self.table._ranks)
+        return self.table.keys
 
     @cached_property
     def _accuracies(self) -> np.ndarray:

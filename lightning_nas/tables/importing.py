@@ -21,9 +21,9 @@ def import_tables(path: str | Path) -> list[Path]:
     source = Path(path).expanduser()
     space, datasets = _read(source)
     targets = [catalogue.path_of(space, dataset) for dataset in datasets]
+    key_column = "hash" if space == catalogue.NASBENCH101 else "architecture"
     warnings = []
     for target, (dataset, rows) in zip(targets, datasets.items(), strict=True):
-        key_column = "hash" if space == catalogue.NASBENCH101 else "architecture"
         table = Table(rows, key_column, str(source), space, dataset)
         _require_no_loss(target, rows)
         if table.partial:

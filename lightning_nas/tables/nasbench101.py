@@ -2,7 +2,6 @@
 
 import base64
 import json
-from collections.abc import Iterator
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
@@ -15,19 +14,11 @@ from google.protobuf.message import DecodeError
 
 from lightning_nas.errors import UserError, require
 from lightning_nas.tables.parallel import map_on_all_cores
+from lightning_nas.tables.parquet import MEASURES
 from lightning_nas.tables.tfrecord import read_records
 
 _RECORDS_PER_JOB = 8192
-_RUN = np.dtype(
-    [
-        ("cell", np.int32),
-        ("epochs", np.int32),
-        ("val_accuracy", np.float64),
-        ("test_accuracy", np.float64),
-        ("train_seconds", np.float64),
-        ("params", np.int32),
-    ]
-)
+_RUN = np.dtype({"names": ("cell", "epochs", *MEASURES), "formats": ("i4", "i4", "f8", "f8", "f8", "i4")})
 
 
 def read_nasbench101(path: Path) -> pa.Table:
@@ -44,7 +35,7 @@ def read_nasbench101(path: Path) -> pa.Table:
             "hash": pa.DictionaryArray.from_arrays(indices, hashes),
             "epochs": epochs,
             "repeat": rows - np.maximum.accumulate(rows * is_first),
-            **{name: runs[name] for name in ("val_accuracy", "test_accuracy", "train_seconds", "params")},
+            **{name: runs[name] for name in MEASURES},
         }
     )
 
@@ -53,18 +44,15 @@ def _read_runs(path: Path) -> tuple[pa.Array, pa.Array, np.ndarray]:
     """The distinct cells' hashes and texts, and the runs, whose `cell` is a position among those."""
     numbers: dict[tuple[str, str], int] = {}
     parts = []
-    for cells, runs in map_on_all_cores(partial(_decode, path), _batches(read_records(path))):
+    records = read_records(path)
+    batches = iter(lambda: list(islice(records, _RECORDS_PER_JOB)), [])
+    for cells, runs in map_on_all_cores(partial(_decode, path), batches):
         renumbered = np.array([numbers.setdefault(cell, len(numbers)) for cell in cells])
         runs["cell"] = renumbered[runs["cell"]]
         parts.append(runs)
     require(parts, f"{path} is truncated: it is empty. Download it again.")
     hashes, texts = zip(*numbers, strict=True)
     return pa.array(hashes), pa.array(texts), np.concatenate(parts)
-
-
-def _batches(records: Iterator[bytes]) -> Iterator[list[bytes]]:
-    while batch := list(islice(records, _RECORDS_PER_JOB)):
-        yield batch
 
 
 def _decode(path: Path, records: list[bytes]) -> tuple[list[tuple[str, str]], np.ndarray]:

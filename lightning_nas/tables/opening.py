@@ -43,12 +43,11 @@ def _open(name_or_path: str, space: "Space") -> Table:
 
     name = name_or_path.lower()
     path = catalogue.path_of(space.name, name)
-    if path.exists():
-        return _open_file(path, space)
-    if space.name == catalogue.NASBENCH101 and name == "cifar10":
+    if space.name == catalogue.NASBENCH101 and name == "cifar10" and not path.exists():
         from lightning_nas.tables.download import download_nasbench101
 
         download_nasbench101(path)
+    if path.exists():
         return _open_file(path, space)
     if space.name == catalogue.NATS_TOPOLOGY and name in catalogue.TASKS:
         return bundled_table(name, space)
@@ -71,7 +70,7 @@ def _open_file(path: Path, space: "Space") -> Table:
     )
     table = Table(rows, space.table_column, str(path), **labels)
     if space.table_column == "architecture":
-        _require_spelling(table.first_key, space, path)
+        _require_spelling(table.keys[0], space, path)
     return table
 
 

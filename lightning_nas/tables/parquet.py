@@ -20,13 +20,8 @@ def read_rows(path: Path, columns: list[str] | None = None) -> tuple[pa.Table, d
     try:
         footer = pq.read_metadata(path)
         labels = _labels(path, footer.metadata or {})
-        names = footer.schema.names
-        with pq.ParquetFile(
-            path,
-            metadata=footer,
-            read_dictionary=[name for name in TEXT_COLUMNS if name in names],
-            page_checksum_verification=True,
-        ) as file:
+        texts = [name for name in TEXT_COLUMNS if name in footer.schema.names]
+        with pq.ParquetFile(path, read_dictionary=texts, page_checksum_verification=True) as file:
             rows = file.read(columns)
         rows.validate(full=True)  # other writers leave the checksums out
         return rows, labels

@@ -27,7 +27,7 @@ class Table:
 
         self.space = space
         self.dataset = dataset
-        self.first_key = keys[0]
+        self.keys = keys
         self.task = TASKS.get(dataset.lower())
         """The data set's image shape and classes, if it is one of the benchmarks'."""
         self.epochs: tuple[int, ...] = tuple(sorted(pa.array(epochs).unique().to_pylist()))
@@ -57,7 +57,7 @@ class Table:
     def digest(self) -> str:
         """Identifies the content, whatever the file's path, row order, or integer and string types."""
         digest = hashlib.sha256(repr((self.space, self.dataset, self.epochs, self.columns)).encode())
-        digest.update("\n".join(self._ranks).encode())
+        digest.update("\n".join(self.keys).encode())
         for array in (self._starts, *self._values.values()):
             digest.update(array.data)
         return digest.hexdigest()[:16]
@@ -86,7 +86,7 @@ class Table:
         """Every key's mean, then one NaN for unknown keys to point at."""
         epochs = self.epochs[-1] if epochs is None else epochs
         if (column, epochs) not in self._cached_means:
-            means = np.full(len(self._ranks) + 1, np.nan)
+            means = np.full(len(self.keys) + 1, np.nan)
             if column in self.columns and epochs in self.epochs:
                 counts = np.diff(self._starts)
                 filled = counts > 0
