@@ -11,6 +11,7 @@ from scipy.special import ndtr
 
 from lightning_nas.problem import Problem
 from lightning_nas.searchers.neighbourhood import children_of
+from lightning_nas.searchers.optimism import MOST_PENDING_TO_AVOID, Picks
 from lightning_nas.searchers.population import Population
 from lightning_nas.searchers.short_first import awaiting_full, full_due
 from lightning_nas.searchers.winner import full_fitness
@@ -27,7 +28,6 @@ EXPLORING_SHARE, SPREAD_SHARE = 1.5, 1 / 3  # of the searcher's optimism
 LEAST_SPREAD = 0.02  # lets a surrogate without uncertainty rank those that it expects to gain nothing
 FAILURE_PENALTY = 0.1
 MOST_ROWS_TO_FIT = 600
-MOST_PENDING_TO_AVOID = 32
 
 
 def ask_along_front(problem: Problem, surrogate: Surrogate, count: int, optimism: float = 3.0) -> Genomes:
@@ -79,24 +79,17 @@ class Chooser:
         rows = np.vstack([pending, pool])
         belief, meets = self.surrogate.belief(rows), self.problem.costs(rows) <= self.limits[:, None]
         best = self.under_limits(rivals).max(axis=1, initial=self.floor)
-        variance = belief.variance.copy()
-        picks: list[int] = []
-        lessons: list[np.ndarray] = []
+        picks = Picks(belief)
         for turn in range(min(len(pending) + count, len(rows))):
-            bonus = self.optimism * np.sqrt(np.maximum(variance, 0))
+            bonus = self.optimism * picks.spread
             if (len(rivals) + turn) % EXPLORE_EVERY == 0:  # corrects the surrogate where it is wrongly sure
                 hope = belief.mean + EXPLORING_SHARE * bonus
             else:
-                hope = _expected_gains(
-                    belief.mean, np.maximum(SPREAD_SHARE * bonus, LEAST_SPREAD), meets, best
-                )
-            hope[picks] = -np.inf
-            picks.append(pick := turn if turn < len(pending) else int(hope.argmax()))
+                spread = np.maximum(SPREAD_SHARE * bonus, LEAST_SPREAD)
+                hope = _expected_gains(belief.mean, spread, meets, best)
+            picks.add(pick := turn if turn < len(pending) else picks.highest(hope))
             best = np.where(meets[:, pick], np.maximum(best, belief.mean[pick]), best)
-            unexplained = belief.covariance(pick) - sum(lesson * lesson[pick] for lesson in lessons)
-            lessons.append(unexplained / np.sqrt(max(variance[pick], 0) + belief.noise))
-            variance -= np.square(lessons[-1])
-        return rows[picks[len(pending) :]]
+        return rows[picks.rows[len(pending) :]]
 
 
 def _expected_gains(mean: np.ndarray, spread: np.ndarray, meets: np.ndarray, best: np.ndarray) -> np.ndarray:

@@ -7,9 +7,9 @@ from lightning_nas.errors import require
 from lightning_nas.searchers import winner
 from lightning_nas.searchers.asynchronous import AsynchronousSearcher
 from lightning_nas.searchers.base import Start
-from lightning_nas.searchers.front import MOST_PENDING_TO_AVOID, ask_along_front
+from lightning_nas.searchers.front import ask_along_front
 from lightning_nas.searchers.neighbourhood import children_of
-from lightning_nas.searchers.optimism import hopeful_and_diverse
+from lightning_nas.searchers.optimism import MOST_PENDING_TO_AVOID, hopeful_and_diverse
 from lightning_nas.searchers.population import Population
 from lightning_nas.searchers.short_first import awaiting_full, full_due
 from lightning_nas.spaces import Genomes

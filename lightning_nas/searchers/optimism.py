@@ -4,21 +4,46 @@ import numpy as np
 
 from lightning_nas.surrogates.base import Belief
 
+MOST_PENDING_TO_AVOID = 32
 
-def hopeful_and_diverse(belief: Belief, count: int, optimism: float, pending: int = 0) -> list[int]:
-    """Pick by upper confidence bound, each time as if the earlier picks had been evaluated.
+
+class Picks:
+    """Rows of a belief, picked one by one, each as if the earlier ones had been evaluated.
 
     Their results are unknown, but the uncertainty that they will remove is not (Desautels et al., 2014).
-    The belief's first `pending` rows are being evaluated already, and count as earlier picks.
     """
-    variance = belief.variance.copy()
-    picks: list[int] = []
-    lessons: list[np.ndarray] = []
-    for turn in range(min(pending + count, len(variance))):
-        hope = belief.mean + optimism * np.sqrt(np.maximum(variance, 0))
-        hope[picks] = -np.inf
-        picks.append(pick := turn if turn < pending else int(hope.argmax()))
-        unexplained = belief.covariance(pick) - sum(lesson * lesson[pick] for lesson in lessons)
-        lessons.append(unexplained / np.sqrt(max(variance[pick], 0) + belief.noise))
-        variance -= np.square(lessons[-1])
-    return picks[pending:]
+
+    def __init__(self, belief: Belief) -> None:
+        self.belief = belief
+        self.rows: list[int] = []
+        self._variance = belief.variance.copy()
+        self._shifts: list[np.ndarray] = []
+
+    @property
+    def spread(self) -> np.ndarray:
+        """The standard deviation that is left in each row."""
+        return np.sqrt(np.maximum(self._variance, 0))
+
+    def highest(self, hope: np.ndarray) -> int:
+        """Of the rows that are not picked yet."""
+        hope[self.rows] = -np.inf
+        return int(hope.argmax())
+
+    def add(self, row: int) -> np.ndarray:
+        """Gives how far each mean would move if this row's result were one standard deviation too high."""
+        unexplained = self.belief.covariance(row) - sum(shift * shift[row] for shift in self._shifts)
+        shift = unexplained / np.sqrt(max(self._variance[row], 0) + self.belief.noise)
+        self.rows.append(row)
+        self._shifts.append(shift)
+        self._variance -= np.square(shift)
+        return shift
+
+
+def hopeful_and_diverse(belief: Belief, count: int, optimism: float, pending: int = 0) -> list[int]:
+    """Pick by upper confidence bound. The belief's first `pending` rows are being evaluated already."""
+    picks, mean = Picks(belief), belief.mean
+    for row in range(pending):
+        picks.add(row)
+    for _ in range(min(count, len(mean) - pending)):
+        picks.add(picks.highest(mean + optimism * picks.spread))
+    return picks.rows[pending:]
