@@ -62,8 +62,8 @@ def trials_figure(method: Method, axis: Axis) -> Picture | None:
         if rows.any():
             legend.append((axes.plot(x[rows], heights[rows], **style)[0], label))
     if len(best.known(method)):
-        star = {"color": COLOURS[1], "markersize": 11, "markevery": [-1]}
-        (line,) = axes.step(x, best.values[method], "*-", where="post", **star)
+        so_far = best.values[method]
+        (line,) = axes.step(x, so_far, "*-", where="post", color=COLOURS[1], markersize=11, markevery=[-1])
         legend.append((line, "Best so far"))
     if len(known):
         axes.set_ylim(padded(low, known.max(), 0.08))

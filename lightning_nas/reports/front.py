@@ -12,7 +12,6 @@ AXES = {
     "flops": ("work", "FLOPs"),
     "latency_ms": ("latency", "Latency (ms)"),
 }
-RING = {"linestyle": "", "fillstyle": "none", "markersize": 8, "markeredgewidth": 1.5, "zorder": 4}
 
 
 def front_figure(measure: Measure, front: list[Record], cost: str) -> Picture | None:
@@ -34,7 +33,8 @@ def front_figure(measure: Measure, front: list[Record], cost: str) -> Picture | 
         if len(rows := method.winner_rows()) == len(method.seeds):
             row = rows[np.argsort(own[rows])[(len(rows) - 1) // 2]]
             must_show.append(own[row])
-            (mark,) = axes.plot(method.column(cost)[row], own[row], **look(method) | RING)
+            (mark,) = axes.plot(method.column(cost)[row], own[row], **look(method))
+            mark.set(linestyle="", fillstyle="none", markersize=8, markeredgewidth=1.5, zorder=4)
             legend.append((mark, f"{'Median winner' if len(rows) > 1 else 'Winner'} of {method.name}"))
     axes.xaxis.set_major_formatter(lambda value, _: short_number(value))
     if costs.max() > 10 * costs.min() > 0:
