@@ -19,7 +19,9 @@ from lightning_nas.surrogates.gaussian_process import GaussianProcess
 PARENTS = 12
 MOST_ROWS_TO_FIT = 600
 FULL_WEIGHT = 0.5
-WHOLE_LAG_AFTER = 1.6  # times as many results as the lag is long
+EARLY_LAG_SHARE = 0.45
+WHOLE_LAG_AFTER = 1.3  # times as many results as the lag is long
+FEWEST_RESULTS_TO_FIT = 4
 
 
 class GuidedEvolution(AsynchronousSearcher):
@@ -63,12 +65,16 @@ class GuidedEvolution(AsynchronousSearcher):
 
     def ask(self) -> Genomes:
         problem, count = self.problem, self.count
-        if len(problem.pending) > self._present_lag():
+        lag, results = self.pace(problem.devices).lag, len(problem.history)
+        # The first results teach the most, so the lag starts shorter.
+        if results < WHOLE_LAG_AFTER * lag and len(problem.pending) > EARLY_LAG_SHARE * lag:
             return self.finished()
         if problem.minimize:
             return ask_along_front(problem, self.surrogate, count, self.optimism)
         if not np.isfinite(problem.history.fitness).any():
             return self.starters(max(count, 2))
+        if len(problem.pending) and results < min(FEWEST_RESULTS_TO_FIT, lag // 4):
+            return self.first(count)
         # 1. Breed from the best.
         children = children_of(problem, self._fit().genomes[:PARENTS], count)
         # 2. Fill the batch with the full trainings that are due, then with the most hopeful children.
@@ -106,11 +112,6 @@ class GuidedEvolution(AsynchronousSearcher):
         sample = ranked[best_and_a_spread(len(ranked), MOST_ROWS_TO_FIT)]
         self.surrogate.fit(problem, sample.genomes, sample.fitness)
         return ranked
-
-    def _present_lag(self) -> float:
-        """The first results teach the most, so the lag starts at half its length and grows slowly."""
-        lag = self.pace(self.problem.devices).lag
-        return lag and lag / 2 * (1 + (len(self.problem.history) / (WHOLE_LAG_AFTER * lag)) ** 2)
 
     def _most_hopeful(self, pool: Genomes, count: int, optimism: float) -> Genomes:
         if count <= 0 or not len(pool):

@@ -5,6 +5,7 @@ import numpy as np
 from lightning_nas.surrogates.base import Belief
 
 MOST_PENDING_TO_AVOID = 32
+PENDING_SHORTFALL, OPTIMISM_WHILE_PENDING = 0.25, 1.5  # times the optimism
 
 
 class Picks:
@@ -40,10 +41,16 @@ class Picks:
 
 
 def hopeful_and_diverse(belief: Belief, count: int, optimism: float, pending: int = 0) -> list[int]:
-    """Pick by upper confidence bound. The belief's first `pending` rows are being evaluated already."""
+    """Pick by upper confidence bound. The belief's first `pending` rows are being evaluated already.
+
+    Those will show how good their neighbourhoods are. So that the picks look elsewhere meanwhile, they are
+    taken to disappoint, like the constant liar of Ginsbourger et al. (2010), and the optimism is raised.
+    """
     picks, mean = Picks(belief), belief.mean
     for row in range(pending):
-        picks.add(row)
+        mean = mean - PENDING_SHORTFALL * optimism * picks.add(row)
+    if pending:
+        optimism *= OPTIMISM_WHILE_PENDING
     for _ in range(min(count, len(mean) - pending)):
         picks.add(picks.highest(mean + optimism * picks.spread))
     return picks.rows[pending:]

@@ -114,6 +114,24 @@ def test_a_batch_avoids_twins():
     assert hopeful_and_diverse(belief, 2, optimism=0) == [0, 1]
 
 
+@pytest.mark.parametrize(("likeness", "expected"), [(0, 1), (0.3, 2)])
+def test_a_pending_proposal_is_taken_to_disappoint(likeness, expected):
+    covariance = np.array([[1, likeness, 0], [likeness, 1, 0], [0, 0, 1]])
+    # The lead of 0.3 outweighs the uncertainty that the pending one removes, which is worth 0.21.
+    belief = Belief(np.array([9, 0.3, 0]), np.ones(3), covariance.__getitem__, noise=0.01)
+    assert hopeful_and_diverse(belief, 1, optimism=3, pending=1) == [expected]
+
+
+def test_the_lag_starts_short_and_a_few_results_are_not_fitted():
+    search, early, late = new_search(NatsTopology(), GuidedEvolution(batch_size=2, lag=19), 60), [], []
+    while (jobs := search.step()) is not None:
+        for job in jobs:
+            search.record(search.module.run_job(job, search.problem.seed))
+            (early if len(search.seen) < 25 else late).append(len(search.problem.pending))
+    assert (max(early), max(late)) == (8, 19)
+    assert min(search.forecasts) == 9 + 2 + 2
+
+
 @pytest.mark.parametrize("batch_size", [1, 4])
 def test_guided_trains_most_briefly_and_the_promising_in_full(batch_size):
     searcher = GuidedEvolution(batch_size=batch_size)
