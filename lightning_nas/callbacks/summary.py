@@ -78,7 +78,7 @@ def _result(search: Search, winner: Trial | None) -> dict[str, str]:
         "Size": "unknown, as the table does not give its images' shape. Name them with --data",
     }
     if search.module.sized_task:
-        lines["Size"] = f"{facts['params'] / 1e6:.3f} M parameters, {facts['flops'] / 1e6:.1f} M FLOPs"
+        lines["Size"] = f"{facts['params'] / 1e6:.3f} M parameters, {facts['flops'] / 1e6:,.2f} M FLOPs"
     columns = {"validation": "table_val_accuracy", "test": "table_test_accuracy"}
     if means := [f"{facts[column]:.2%} {name}" for name, column in columns.items() if column in facts]:
         lines["In table"] = f"{' and '.join(means)} accuracy, as the mean of its trainings"

@@ -115,7 +115,7 @@ def winner_sheet(method: Method) -> Sheet:
         if end["regret"] is not None:
             facts["Regret"] = f"{end['regret']:.2f} points below the table's best allowed architecture"
         if math.isfinite(trial["params"]):
-            facts["Size"] = f"{trial['params'] / 1e6:.3f} M parameters, {trial['flops'] / 1e6:.1f} M FLOPs"
+            facts["Size"] = f"{trial['params'] / 1e6:.3f} M parameters, {trial['flops'] / 1e6:,.2f} M FLOPs"
     short = int((~method.is_full).sum())
     facts["Evaluations"] = f"{len(method.rows):,}" + (f", {short:,} of them short" if short else "")
     facts["Cost"] = _cost_text(method)

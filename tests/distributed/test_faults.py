@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import itertools
 import os
 import random
 import signal
@@ -27,6 +28,7 @@ from processes import Command, slurm_tasks, wait_until
 from lightning_nas.distributed import heartbeat
 from lightning_nas.engine import loop
 from lightning_nas.engine.loop import SearchCallback
+from lightning_nas.export.latency import onnx_runtime_latency
 from lightning_nas.storage import recorder
 from lightning_nas.storage.journal import Journal
 from lightning_nas.training.candidate import Candidate
@@ -231,9 +233,23 @@ class Gauge(SearchCallback):
             print("\nGauge", process.memory_info().rss >> 20, process.num_fds(), store.num_keys(), networks)
 
 
+CANDIDATES = itertools.count()
+
+
+def sampled_latency(network, image):
+    """Every tenth candidate goes through ONNX Runtime, which would otherwise double the test's time."""
+    return 1.0 if next(CANDIDATES) % 10 else onnx_runtime_latency(network, image)
+
+
 def test_memory_files_and_keys_stay_flat_over_1000_candidates(fit):
     command = Command(
-        *TINY_TRAINING, "--model.budget.evaluations", 1000, "--trainer.callbacks", "test_faults.Gauge"
+        *TINY_TRAINING,
+        "--model.budget.evaluations",
+        1000,
+        "--trainer.callbacks",
+        "test_faults.Gauge",
+        "--model.limits.latency_function",
+        "test_faults.sampled_latency",
     )
     assert command.status(patience=600) == 0, command.output
     assert [trial["status"] for trial in journal(TRIALS.parent)] == ["ok"] * 1000
