@@ -12,6 +12,7 @@ from lightning_nas.data.copies import grouping
 from lightning_nas.data.copies.similarity import Likeness
 from lightning_nas.data.images import Images
 from lightning_nas.data.listing import Selection, list_images
+from lightning_nas.data.listing.selection import regular_expression
 from lightning_nas.data.pixels.cache import FolderCache
 from lightning_nas.data.pixels.mirroring import mirroring_keeps_classes, rows_to_probe
 from lightning_nas.data.pixels.pixel_file import PixelFile
@@ -77,7 +78,7 @@ class ImageFolder(Images):
         self.resize = resize
         self.value_range = value_range
         self.background = background
-        self._group_pattern = grouping.compile_groups(groups) if groups else None
+        self._group_pattern = regular_expression("groups", groups) if groups else None
         self._selection = Selection(
             include, exclude, labels, path_column, label_column, part_column, group_column, label_pattern
         )

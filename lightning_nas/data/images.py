@@ -13,6 +13,7 @@ from torch import Tensor
 
 from lightning_nas.data.batches import Batches, Pixels, TrainingBatches
 from lightning_nas.data.listing import some
+from lightning_nas.data.listing.entries import escaped
 from lightning_nas.data.pixels.view import View
 from lightning_nas.data.splitting import TEST, TRAIN, VAL, Catalogue, Split, cut, shuffled
 from lightning_nas.errors import require, require_positive
@@ -126,7 +127,7 @@ class Images(LightningDataModule, ABC):
     @property
     def summary(self) -> dict[str, str]:
         train, val, test = (len(labels) for _, labels in self._parts)
-        names = [name if name.isprintable() else ascii(name) for name in self.class_names]
+        names = list(map(escaped, self.class_names))
         found = (
             f"{len(names)} classes ({some(names)}); "
             f"{self.train_images or train:,} to train, {val:,} to validate, {test:,} kept for the test"

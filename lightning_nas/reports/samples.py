@@ -8,6 +8,7 @@ from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
 from lightning_nas.data import Images
+from lightning_nas.data.listing.entries import escaped
 
 TILES_IN_A_ROW, FEWEST_TILES_IN_A_ROW, MOST_TILES = 10, 3, 800
 SMALLEST_TILE = 64
@@ -48,7 +49,7 @@ def _strip(
     name: str, tiles: Sequence[Image.Image], side: int, font: ImageFont.FreeTypeFont, size: tuple[int, int]
 ) -> Image.Image:
     strip = Image.new("RGB", size, PAPER)
-    ImageDraw.Draw(strip).text((2 * GAP, GAP), name if name.isprintable() else ascii(name), INK, font)
+    ImageDraw.Draw(strip).text((2 * GAP, GAP), escaped(name), INK, font)
     for position, tile in enumerate(tiles):
         corner = 2 * GAP + position * (side + GAP), CAPTION
         strip.paste(tile.resize((side, side), Image.Resampling.BOX), corner)

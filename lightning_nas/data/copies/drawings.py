@@ -7,10 +7,9 @@ one. So drawings are copies only if they match as they stand.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from lightning_nas.data.copies.links import linked_groups
 from lightning_nas.data.copies.similarity import Likeness
 from lightning_nas.data.copies.thumbnails import SIDE
 
@@ -39,8 +38,7 @@ def with_drawings_rejudged(
     pairs = _copies_as_they_stand(thumbnails, rows, mean_colour)
     # Smooth photos are nearly even too, so one of a pair must be a true drawing.
     links = np.hstack([[everything, copies], pairs[:, is_drawing[pairs].any(axis=0)]])
-    graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(len(thumbnails),) * 2)
-    return Likeness(connected_components(graph, directed=False)[1], series)
+    return Likeness(linked_groups(len(thumbnails), links), series)
 
 
 def _drawings(thumbnails: np.ndarray, rows: np.ndarray, evenness: int) -> np.ndarray:

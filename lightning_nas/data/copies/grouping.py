@@ -2,14 +2,12 @@
 
 import logging
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from lightning_nas.data.copies.links import linked_groups
 from lightning_nas.data.copies.similarity import Likeness
 from lightning_nas.data.listing import Entry, some
 from lightning_nas.data.splitting import TRAIN
@@ -19,15 +17,6 @@ AUGMENTED = re.compile(r"([^/]+)\.rf\.[0-9a-f]{32}\.\w+$")
 """How Roboflow names the variants of one photo, which may be changed beyond recognition."""
 LARGEST_SHARE_OF_CLASS = 0.3
 log = logging.getLogger(__name__)
-
-
-def compile_groups(pattern: str) -> re.Pattern[str]:
-    try:
-        return re.compile(unicodedata.normalize("NFC", pattern))
-    except re.error as error:
-        raise UserError(
-            f"The data's groups, {pattern}, is no regular expression ({error}). Mend it."
-        ) from error
 
 
 def named_groups(entries: Sequence[Entry], pattern: re.Pattern[str] | None) -> np.ndarray:
@@ -129,8 +118,7 @@ def joined(*keys: Sequence[Hashable]) -> np.ndarray:
     for column in keys:
         first_rows: dict[Hashable, int] = {}
         firsts += [row if key is None else first_rows.setdefault(key, row) for row, key in enumerate(column)]
-    links = coo_array((np.ones(len(firsts)), (np.tile(np.arange(count), len(keys)), firsts)), (count, count))
-    return connected_components(links, directed=False)[1]
+    return linked_groups(count, np.stack([np.tile(np.arange(count), len(keys)), firsts]))
 
 
 def _group_in(name: str, pattern: re.Pattern[str]) -> str:

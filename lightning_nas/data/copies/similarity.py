@@ -8,10 +8,9 @@ import hashlib
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from lightning_nas.data.copies.alignment import are_close, differences
+from lightning_nas.data.copies.links import linked_groups
 from lightning_nas.data.copies.neighbours import Neighbours, nearest_neighbours
 from lightning_nas.data.copies.series import find_series
 
@@ -68,7 +67,7 @@ def _links(thumbnails: np.ndarray, images: np.ndarray, neighbours: Neighbours) -
     usual = np.full((3, len(images)), np.nan if look_alikes else 1.0)
     links, shares = np.empty((2, 0), int), np.empty(0)
     for rank, near in enumerate(_worth_comparing(neighbours.distances, look_alikes.start).T):
-        pairs = _new_pairs(neighbours.indices[:, rank], near, _groups(len(images), links))
+        pairs = _new_pairs(neighbours.indices[:, rank], near, linked_groups(len(images), links))
         found = compare(pairs[0], rank)
         close = are_close(found)
         pairs, found = pairs[:, close], found[:, close]
@@ -108,16 +107,11 @@ def _shares(found: np.ndarray, usual: np.ndarray) -> np.ndarray:
     return np.where(detail < DETAIL_SHARE, np.where(usual[1] < SAME_SCENE, frames, shapes), np.inf)
 
 
-def _groups(count: int, links: np.ndarray) -> np.ndarray:
-    graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
-
-
 def _small_groups(count: int, links: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """A large group is a chain of look-alikes, so its weakest links are cut until it falls apart."""
     limit = SHAPE_SHARE
     while True:
-        groups = _groups(count, links)
+        groups = linked_groups(count, links)
         oversized = np.bincount(groups)[groups[links[0]]] > LARGEST_GROUP
         if not oversized.any():
             return groups

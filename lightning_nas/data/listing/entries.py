@@ -29,6 +29,11 @@ def some(names: list[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def escaped(name: str) -> str:
+    """A class's name, spelt out if it has characters that cannot be printed."""
+    return name if name.isprintable() else ascii(name)
+
+
 def spread(items: Sequence[T], most: int) -> list[T]:
     """A sample at even steps, so that the same folder always gives the same listing."""
     count = min(most, len(items))

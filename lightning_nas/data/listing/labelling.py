@@ -1,7 +1,5 @@
 """Gives images their classes by the folders they are in, or by a pattern in their paths."""
 
-import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -12,9 +10,9 @@ from lightning_nas.data.listing.image_index import ImageIndex
 from lightning_nas.data.listing.label_file import entries_in_table
 from lightning_nas.data.listing.label_search import tables_naming_images
 from lightning_nas.data.listing.layouts import class_folders
-from lightning_nas.data.listing.selection import Selection
+from lightning_nas.data.listing.selection import Selection, regular_expression
 from lightning_nas.data.splitting import TRAIN
-from lightning_nas.errors import UserError, require
+from lightning_nas.errors import require
 
 
 def entries_in_folders(images: Mapping[str, Path], empty_folders: list[str]) -> list[Entry]:
@@ -41,12 +39,7 @@ def entries_in_annotated_parts(
 
 
 def entries_by_pattern(images: Mapping[str, Path], label_pattern: str) -> list[Entry]:
-    try:
-        pattern = re.compile(unicodedata.normalize("NFC", label_pattern))
-    except re.error as error:
-        raise UserError(
-            f"The data's label_pattern, {label_pattern}, is no regular expression ({error}). Mend it."
-        ) from error
+    pattern = regular_expression("label_pattern", label_pattern)
     entries = []
     for name, path in images.items():
         match = pattern.search(name) or pattern.search(name.rpartition("/")[2])

@@ -1,5 +1,6 @@
 """The settings that say which images of a folder are used, and where their classes come from."""
 
+import re
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -40,6 +41,16 @@ class Selection:
         if self.include:
             left_out |= set(names) - _matching(names, "include", self.include)
         return left_out
+
+
+def regular_expression(setting: str, pattern: str) -> re.Pattern[str]:
+    """With its accents composed, as those of the paths are."""
+    try:
+        return re.compile(unicodedata.normalize("NFC", pattern))
+    except re.error as error:
+        raise UserError(
+            f"The data's {setting}, {pattern}, is no regular expression ({error}). Mend it."
+        ) from error
 
 
 def _matching(names: Collection[str], setting: str, given: str | list[str]) -> set[str]:

@@ -21,7 +21,7 @@ from lightning_nas.data.pixels.contrast import (
 )
 from lightning_nas.data.pixels.decoding import decode
 from lightning_nas.data.pixels.parallel import map_files
-from lightning_nas.data.pixels.view import Pixels, full_value, is_deep, scaled, size_of
+from lightning_nas.data.pixels.view import Pixels, full_value, is_deep, on_background, scaled, size_of
 
 SKETCH_SIDE = 128
 MOST_BYTES_KEPT = 2**28
@@ -116,10 +116,7 @@ def _mean_colour(path: Path) -> np.ndarray:
 
 
 def _opaque(sketch: Image.Image, visibilities: np.ndarray) -> Image.Image:
-    if sketch.mode != "RGBA":
-        return sketch
-    background = Image.new("RGBA", sketch.size, (best_background(visibilities[None]) or 0,) * 3)
-    return Image.alpha_composite(background, sketch)
+    return on_background(sketch, best_background(visibilities[None])) if sketch.mode == "RGBA" else sketch
 
 
 def _sketch(pixels: Pixels, ends: np.ndarray | None) -> Image.Image:

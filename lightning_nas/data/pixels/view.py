@@ -120,8 +120,7 @@ class View:
         if not self.is_picture:
             return pixels.convert(MODES[self.channels]).split()
         if pixels.has_transparency_data:
-            background = Image.new("RGBA", pixels.size, (self.background or 0,) * 3)
-            pixels = Image.alpha_composite(background, pixels.convert("RGBA"))
+            pixels = on_background(pixels, self.background)
         return [pixels if pixels.mode == MODES[self.channels] else pixels.convert(MODES[self.channels])]
 
     def _eight_bit(self, values: np.ndarray) -> np.ndarray:
@@ -137,6 +136,11 @@ def scaled(values: np.ndarray, value_range: ValueRange) -> np.ndarray:
     """Bytes, in which the range runs from 0 to 255. What is not a number becomes 0."""
     low, high = np.transpose(value_range)
     return np.nan_to_num((values.clip(low, high) - low) * 255 / (high - low)).round().astype(np.uint8)
+
+
+def on_background(image: Image.Image, grey: int | None) -> Image.Image:
+    """Opaque RGBA. Where no grey suits, the background is black."""
+    return Image.alpha_composite(Image.new("RGBA", image.size, (grey or 0,) * 3), image.convert("RGBA"))
 
 
 def full_value(values: np.ndarray) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lightning_nas.data.listing.entries import escaped
 from lightning_nas.export.classifier import Classifier
 from lightning_nas.export.latency import ONNX_RUNTIME, PYTORCH
 from lightning_nas.networks.probing import in_layout
@@ -72,7 +73,7 @@ def class_table(classes: list[dict[str, Any]]) -> str:
         recall, precision = (
             "-" if row[key] is None else f"{row[key]:.1%}" for key in ("recall", "precision")
         )
-        name = row["name"] if row["name"].isprintable() else ascii(row["name"])
+        name = escaped(row["name"])
         lines.append(f"  {row['images']:>8,}{recall:>9}{precision:>11}  {name}")
     return "\n".join(lines)
 
